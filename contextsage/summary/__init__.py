@@ -1,0 +1,1 @@
+"""The one pipeline: cut, fold, summarize, validate, record."""
