@@ -1,0 +1,93 @@
+"""What the middleware remembers about a thread. It lives in the graph's state."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
+
+from langchain.agents.middleware.types import AgentState, PrivateStateAttr
+from langchain_core.messages import BaseMessage, ToolMessage
+
+from contextsage.messages import canonical_bytes
+from contextsage.summary.cuts import callers, rewritten
+
+
+class Backoff(TypedDict):
+    """How long to leave a failing summary model alone."""
+
+    failures: int
+    steps_left: int
+
+
+class Pending(TypedDict):
+    """A `Rewrite` that waits for the next `before_model`."""
+
+    messages: list[BaseMessage]
+    positions: list[int]
+    removed: list[int]
+    checksum: str
+
+
+class State(AgentState[Any]):
+    """The agent's state with our private keys."""
+
+    contextsage_overhead: NotRequired[Annotated[int, PrivateStateAttr]]
+    """The tokens of the system prompt and the tool schemas at the last model call."""
+    contextsage_backoff: NotRequired[Annotated[Backoff | None, PrivateStateAttr]]
+    contextsage_pending: NotRequired[Annotated[Pending | None, PrivateStateAttr]]
+
+
+class Rewrite(NamedTuple):
+    """New messages by position, and all the positions that they replace."""
+
+    made: Mapping[int, BaseMessage]
+    removed: Sequence[int]
+
+    def applied(self, history: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """The new history."""
+        return rewritten(history, self.made, self.removed)
+
+    def applied_to_request(
+        self, history: Sequence[BaseMessage], request: Sequence[BaseMessage]
+    ) -> list[BaseMessage]:
+        """The same change to `request`, which other middleware may have made from `history`."""
+        position_of = {history[at].id or id(history[at]): at for at in self.removed}
+        replaced = {
+            index: position
+            for index, message in enumerate(request)
+            if (position := position_of.get(message.id or id(message))) is not None
+        }
+        made: dict[int, BaseMessage] = {}
+        for index, position in replaced.items():
+            if position in self.made and isinstance(self.made[position], ToolMessage):
+                made[index] = self.made[position]
+        summarized = [index for index in replaced if index not in made]
+        # A result that exists only in the request must go where its call goes.
+        strays = [at for at, call in callers(request).items() if call in replaced]
+        summary = [m for m in self.made.values() if not isinstance(m, ToolMessage)]
+        if summary and summarized:
+            made[summarized[0]] = summary[0]
+        return rewritten(request, made, [*replaced, *strays])
+
+    def postponed(self, history: Sequence[BaseMessage]) -> Pending:
+        """The rewrite in a form that a checkpointer can keep."""
+        return Pending(
+            messages=list(self.made.values()),
+            positions=list(self.made),
+            removed=list(self.removed),
+            checksum=_checksum(history, self.removed),
+        )
+
+    @classmethod
+    def resumed(cls, pending: Pending, history: Sequence[BaseMessage]) -> "Rewrite | None":
+        """The postponed rewrite, unless its sources have been edited or moved since."""
+        removed = pending["removed"]
+        if max(removed) >= len(history) or _checksum(history, removed) != pending["checksum"]:
+            return None
+        return cls(dict(zip(pending["positions"], pending["messages"], strict=True)), removed)
+
+
+def _checksum(history: Sequence[BaseMessage], positions: Sequence[int]) -> str:
+    checksum = hashlib.sha256()
+    for position in positions:
+        checksum.update(canonical_bytes(history[position]))
+    return checksum.hexdigest()

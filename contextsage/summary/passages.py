@@ -1,0 +1,60 @@
+"""Messages as the analysis reads them, and as the summary model reads them."""
+
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+
+from contextsage.analysis.folding import Folder
+from contextsage.analysis.passages import Passage
+from contextsage.marks import is_derived, is_recalled, mark_of
+from contextsage.messages import content_text, render, role_of
+from contextsage.records import Role
+
+_LONG_ARGUMENT = 1_000
+
+
+def passage_of(message: BaseMessage) -> Passage:
+    """The message for the analysis."""
+    role = role_of(message)
+    names = [message.name]
+    failed = False
+    if isinstance(message, AIMessage):
+        names += [name for call in message.tool_calls for name in (call["name"], call["id"])]
+    elif isinstance(message, ToolMessage):
+        names.append(message.tool_call_id)
+        failed = message.status == "error"
+    mark = mark_of(message) if role is Role.SUMMARY else None
+    return Passage(
+        role=role,
+        text=render(message),
+        content_end=len(content_text(message)),
+        names=tuple(filter(None, names)),
+        failed=failed,
+        echo=is_derived(message) or is_recalled(message),
+        carried=mark.facts if mark else None,
+        unsourced=mark.unsourced if mark else (),
+    )
+
+
+def prepared(message: BaseMessage, folded_content: str, folder: Folder) -> BaseMessage:
+    """The message for the summary model: plain folded text, with no media and no reasoning."""
+    changes: dict[str, Any] = {}
+    if folded_content != message.content:
+        changes["content"] = folded_content
+    if isinstance(message, AIMessage):
+        if message.usage_metadata:
+            changes["usage_metadata"] = None  # it measures the unfolded history
+        calls = [{**call, "args": _folded(call["args"], folder)} for call in message.tool_calls]
+        if calls != message.tool_calls:
+            changes["tool_calls"] = calls
+    return message.model_copy(update=changes) if changes else message
+
+
+def _folded(argument: Any, folder: Folder) -> Any:
+    if isinstance(argument, dict):
+        return {key: _folded(value, folder) for key, value in argument.items()}
+    if isinstance(argument, list):
+        return [_folded(value, folder) for value in argument]
+    if isinstance(argument, str) and len(argument) > _LONG_ARGUMENT:
+        return folder.fold(argument).text
+    return argument
