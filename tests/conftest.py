@@ -2,6 +2,10 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 settings.register_profile(
     "seeded",
@@ -31,3 +35,23 @@ def store(tmp_path):
 
     with ProvenanceStore(tmp_path / "provenance.db") as store:
         yield store
+
+
+@pytest.fixture
+def no_pause_between_retries(monkeypatch):
+    monkeypatch.setattr("contextsage.summary.asking.FIRST_PAUSE_SECONDS", 0)
+
+
+@pytest.fixture(scope="session")
+def span_exporter():
+    """OpenTelemetry lets a process set its provider only once."""
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    trace.set_tracer_provider(provider)
+    return exporter
+
+
+@pytest.fixture
+def spans(span_exporter):
+    span_exporter.clear()
+    return span_exporter

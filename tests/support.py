@@ -1,6 +1,7 @@
 """A scripted model and small builders of messages. The model is all that the tests script."""
 
 import json
+import random
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -62,3 +63,34 @@ def order_turns(count, start=0):
 
 def thread(thread_id="t"):
     return {"configurable": {"thread_id": thread_id}}
+
+
+def assert_calls_are_paired(messages):
+    """Each call is answered before anything else is said, and each result answers a call."""
+    waiting = set()
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            assert message.tool_call_id in waiting, "a result without its call"
+            waiting.remove(message.tool_call_id)
+        else:
+            assert not waiting, "a call without its result"
+            waiting = {one["id"] for one in getattr(message, "tool_calls", [])}
+    assert not waiting, "a call without its result"
+
+
+def tool_loop(steps, start=0):
+    return [
+        message
+        for step in range(start, start + steps)
+        for message in (
+            call(f"step-{step}", page=step),
+            ToolMessage(f"Page {step} names JOB-{5000 + step}.", tool_call_id=f"step-{step}"),
+        )
+    ]
+
+
+def prose(words, topic="shipping"):
+    """Text that folding cannot shrink, of about 1.5 tokens a word."""
+    rng = random.Random(f"{topic}{words}")
+    vocabulary = "the a parcel depot courier arrives leaves slowly before after rain north".split()
+    return " ".join([topic, *rng.choices(vocabulary, k=words)]) + "."
