@@ -260,3 +260,48 @@ class Verification(Value):
     problems: tuple[Problem, ...]
     threads: int
     records: int
+
+
+class Head(Value):
+    """The end of a thread's chain. Kept elsewhere, it reveals a removed tail or thread."""
+
+    thread_id: str
+    chain_id: str
+    """Tells the chain from that of an erased thread with the same ID."""
+    sequence: int
+    hash: str
+
+
+class Erasure(Value):
+    """The receipt for a forgotten thread. The counts are of removed rows."""
+
+    thread_id: str
+    erased_at: datetime
+    records: int
+    sources: int
+    facts: int
+    mentions: int
+    head: Head | None
+    """None when the thread had no records."""
+    signature: str | None
+    """The keyed hash of the tombstone that authenticates `head`."""
+    purged: bool
+    """Whether the bytes have left the database's files. A server does that in its own time."""
+
+
+class Pruning(Value):
+    """How many idle threads, and records of theirs, were forgotten or would be."""
+
+    threads: int
+    records: int
+    dry_run: bool
+    purged: bool
+    """See `Erasure.purged`."""
+
+
+class Upgrade(Value):
+    """The schema's revision before and after an upgrade."""
+
+    before: str | None
+    """None when the database had no store."""
+    after: str

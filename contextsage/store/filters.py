@@ -1,0 +1,55 @@
+"""Conditions on records that several queries share."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, exists
+
+from contextsage.errors import ConfigurationError
+from contextsage.records import ValidationStatus
+from contextsage.store import codes
+from contextsage.store.tables import compactions
+
+_later = compactions.alias("later")
+SUPERSEDED = (
+    exists()
+    .where(
+        _later.c.thread_key == compactions.c.thread_key,
+        _later.c.step_id == compactions.c.step_id,
+        _later.c.sequence > compactions.c.sequence,
+    )
+    .correlate_except(_later)
+)
+
+_FAILED = [
+    codes.VALIDATION_STATUSES.code[ValidationStatus.FAILED_RECOVERED],
+    codes.VALIDATION_STATUSES.code[ValidationStatus.FAILED_UNRECOVERED],
+]
+
+
+class Filters(NamedTuple):
+    """What a record must meet, all at once."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    unsourced: bool = False
+    failed: bool = False
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """The same, on the table of compactions."""
+        conditions: list[ColumnElement[bool]] = []
+        if self.since is not None:
+            conditions.append(compactions.c.created_at >= _moment("since", self.since))
+        if self.until is not None:
+            conditions.append(compactions.c.created_at < _moment("until", self.until))
+        if self.unsourced:
+            conditions.append(compactions.c.unsourced_facts > 0)
+        if self.failed:
+            conditions.append(compactions.c.validation_status.in_(_FAILED))
+        return conditions
+
+
+def _moment(name: str, moment: datetime) -> int:
+    if not isinstance(moment, datetime):
+        raise ConfigurationError(f"{name} must be a datetime, not {type(moment).__name__}")
+    return codes.to_microseconds(moment)

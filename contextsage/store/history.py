@@ -1,0 +1,156 @@
+"""Queries about records and their sources."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, exists, or_, select
+
+from contextsage.errors import ConfigurationError, NotFoundError
+from contextsage.records import Compaction, Page, Source
+from contextsage.store import codes, values
+from contextsage.store.facts import notable_facts
+from contextsage.store.filters import SUPERSEDED, Filters
+from contextsage.store.paging import Window
+from contextsage.store.tables import compactions, parents, sources, threads
+from contextsage.store.threads import key_of
+
+HISTORY_ORDER = (int, int, int)
+LINEAGE_ORDER = (int, int, int)
+
+RECORDS = select(compactions, threads.c.thread_id, SUPERSEDED.label("superseded")).join_from(
+    compactions, threads
+)
+_parent = compactions.alias("parent")
+PARENTS = select(
+    parents,
+    exists()
+    .where(_parent.c.thread_key == parents.c.thread_key)
+    .where(_parent.c.summary_key == parents.c.parent_key)
+    .label("recorded"),
+)
+
+
+def _in_range(table: Table) -> ColumnElement[bool]:
+    first, last = bindparam("first", type_=table.c.sequence.type), bindparam("last")
+    return (table.c.thread_key == bindparam("thread_key")) & table.c.sequence.between(first, last)
+
+
+_PARENTS_IN_RANGE = PARENTS.where(_in_range(parents)).order_by(*parents.primary_key)
+_SOURCES_IN_RANGE = select(sources).where(_in_range(sources)).order_by(*sources.primary_key)
+
+
+def find_record(connection: Connection | None, summary_id: str, thread_id: str | None) -> Row[Any]:
+    """The one record that has the summary ID, as a row of `RECORDS`."""
+    query = RECORDS.where(compactions.c.summary_key == codes.id_key(summary_id))
+    if thread_id is not None:
+        query = query.where(compactions.c.thread_key == codes.id_key(thread_id))
+    found = [
+        row
+        for row in (connection.execute(query.limit(2)) if connection else ())
+        if row.summary_id == summary_id and thread_id in (None, row.thread_id)
+    ]
+    if not found:
+        where = "" if thread_id is None else f" in thread {thread_id!r}"
+        raise NotFoundError(f"no record has the summary ID {summary_id!r}{where}")
+    if len(found) > 1:
+        raise ConfigurationError(
+            f"the summary ID {summary_id!r} is in several threads, such as {found[0].thread_id!r} "
+            f"and {found[1].thread_id!r}: name the thread"
+        )
+    return found[0]
+
+
+def list_history(
+    connection: Connection, thread_id: str, filters: Filters, superseded: bool, window: Window
+) -> Page[Compaction]:
+    """A thread's records, oldest first."""
+    query = RECORDS.where(compactions.c.thread_key == codes.id_key(thread_id))
+    query = query.where(*filters.conditions(), *([] if superseded else [~SUPERSEDED]))
+    order = (compactions.c.generation, compactions.c.created_at, compactions.c.sequence)
+    rows = [
+        row for row in connection.execute(window.of(query, *order)) if row.thread_id == thread_id
+    ]
+
+    def build(shown: Sequence[Row[Any]]) -> list[Compaction]:
+        its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, shown)
+        return [values.compaction_of(row, its_parents[row.sequence]) for row in shown]
+
+    return window.page(rows, lambda row: (row.generation, row.created_at, row.sequence), build)
+
+
+def whole_record(connection: Connection, record: Row[Any]) -> Compaction:
+    """A record with its sources and its must-keep and unsourced facts."""
+    return values.compaction_of(
+        record,
+        _by_sequence(connection, _PARENTS_IN_RANGE, [record])[record.sequence],
+        _by_sequence(connection, _SOURCES_IN_RANGE, [record])[record.sequence],
+        notable_facts(connection, record),
+    )
+
+
+def chain_of_records(connection: Connection, thread_id: str) -> list[Compaction]:
+    """All of a thread's records in the order written, with their sources."""
+    query = RECORDS.where(compactions.c.thread_key == key_of(connection, thread_id))
+    rows = connection.execute(query.order_by(compactions.c.sequence)).all()
+    if not rows:
+        return []
+    its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, rows)
+    its_sources = _by_sequence(connection, _SOURCES_IN_RANGE, rows)
+    return [
+        values.compaction_of(row, its_parents[row.sequence], its_sources[row.sequence])
+        for row in rows
+    ]
+
+
+def list_lineage(connection: Connection, record: Row[Any], window: Window) -> Page[Source]:
+    """The original messages behind a record, in the order said."""
+    in_thread = compactions.c.thread_key == record.thread_key
+    named = select(compactions.c.sequence, compactions.c.summary_id).where(in_thread)
+    summary_ids = {row.sequence: row.summary_id for row in connection.execute(named)}
+    ancestry = sorted(_ancestry(connection, record, summary_ids))
+    query = select(sources).where(
+        sources.c.thread_key == record.thread_key,
+        # Written into the statement, as there can be more of them than it may have parameters.
+        sources.c.sequence.in_(bindparam("ancestry", ancestry, literal_execute=True)),
+        or_(
+            sources.c.derived == 0,
+            sources.c.message_id.is_(None),
+            sources.c.message_id.not_in(select(compactions.c.summary_id).where(in_thread)),
+        ),
+    )
+    query = window.of(query, sources.c.ordinal, sources.c.sequence, sources.c.position)
+    return window.page(
+        connection.execute(query).all(),
+        lambda row: (row.ordinal, row.sequence, row.position),
+        lambda rows: [values.source_of(summary_ids[row.sequence], row) for row in rows],
+    )
+
+
+def _ancestry(connection: Connection, record: Row[Any], summary_ids: dict[int, str]) -> set[int]:
+    """The sequences of the record and of those that its derived sources lead to."""
+    sequences = {summary_id: sequence for sequence, summary_id in summary_ids.items()}
+    derived = select(sources.c.sequence, sources.c.message_id).where(
+        sources.c.thread_key == record.thread_key, sources.c.derived == 1
+    )
+    builds_on = defaultdict(set)
+    for sequence, message_id in connection.execute(derived):
+        if message_id in sequences:
+            builds_on[sequence].add(sequences[message_id])
+    reached, frontier = {record.sequence}, [record.sequence]
+    while frontier:
+        new = builds_on[frontier.pop()] - reached
+        reached |= new
+        frontier += new
+    return reached
+
+
+def _by_sequence(
+    connection: Connection, query: Any, records: Iterable[Row[Any]]
+) -> defaultdict[int, list[Row[Any]]]:
+    places = [(record.thread_key, record.sequence) for record in records]
+    (thread_key, first), (_, last) = min(places), max(places)
+    grouped = defaultdict(list)
+    for row in connection.execute(query, {"thread_key": thread_key, "first": first, "last": last}):
+        grouped[row.sequence].append(row)
+    return grouped

@@ -1,0 +1,97 @@
+"""PostgreSQL through psycopg 3. Nothing outlives a transaction, so PgBouncer may pool them."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import repeat
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, text
+from sqlalchemy.exc import DBAPIError
+
+from contextsage.errors import StoreError
+from contextsage.store.backend import WAIT_SECONDS, Backend, Columns
+
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": WAIT_SECONDS,
+    "tcp_user_timeout": WAIT_SECONDS * 1000,
+    "keepalives_idle": WAIT_SECONDS,
+    "keepalives_interval": 1,
+    "client_encoding": "utf8",
+}
+# Every query has an index. A plan that scans a table because it was small when last analyzed
+# would make the foreign key checks of one large record quadratic.
+_SETTINGS = text(
+    "SELECT set_config('lock_timeout', :wait, true), "
+    "set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+)
+_LOCK = text("SELECT pg_advisory_xact_lock(CAST(:key AS bigint))")
+
+
+class Postgres(Backend):
+    """A database on a server."""
+
+    def __init__(self, url: URL, borrowed: Engine | None = None) -> None:
+        super().__init__(borrowed)
+        self._url = url.set(drivername="postgresql+psycopg")
+        shown = URL.create("postgresql", url.username, None, url.host, url.port, url.database)
+        self.location = shown.render_as_string()
+
+    def _create_engine(self) -> Engine:
+        defaults = {k: v for k, v in _CONNECTION_DEFAULTS.items() if k not in self._url.query}
+        try:
+            return create_engine(
+                self._url,
+                connect_args={**defaults, "prepare_threshold": None},
+                pool_timeout=WAIT_SECONDS,
+                hide_parameters=True,
+            )
+        except ImportError as error:
+            raise StoreError(
+                "PostgreSQL needs psycopg: install ContextSage with its `postgres` extra"
+            ) from error
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(self._begin(write=write))
+            except DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                # The server restarted under the pool, which has now dropped its connections.
+                connection = stack.enter_context(self._begin(write=write))
+            yield connection
+
+    @contextmanager
+    def _begin(self, *, write: bool) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            # A write must see what the writer before it committed while it waited for the lock.
+            connection.execution_options(
+                isolation_level="READ COMMITTED" if write else "REPEATABLE READ"
+            )
+            with connection.begin():
+                connection.execute(_SETTINGS, {"wait": f"{WAIT_SECONDS * 1000:.0f}ms"})
+                yield connection
+
+    def lock(self, connection: Connection, key: int) -> None:
+        connection.execute(_LOCK, {"key": key})
+
+    def insert(
+        self, connection: Connection, table: Table, record: tuple[int, int], columns: Columns
+    ) -> None:
+        types = [column.type.compile(connection.dialect).lower() for column in table.columns]
+        names = ", ".join(table.columns.keys())
+        driver: Any = connection.connection.driver_connection
+        statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)"
+        try:
+            with driver.cursor() as cursor, cursor.copy(statement) as copy:
+                copy.set_types(types)
+                for row in zip(*map(repeat, record), *columns, strict=False):
+                    copy.write_row(row)
+        except driver.Error as error:
+            if driver.closed:
+                connection.invalidate(error)
+            raise DBAPIError(statement, None, error) from error
+
+    def purge(self) -> bool:
+        return False

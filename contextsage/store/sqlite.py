@@ -1,0 +1,167 @@
+"""SQLite: one file, one writer at a time."""
+
+import os
+import random
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, cast
+
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    NullPool,
+    QueuePool,
+    StaticPool,
+    Table,
+    create_engine,
+)
+
+from contextsage.store.backend import WAIT_SECONDS, Backend, Columns
+
+DEFAULT_FOLDER = ".contextsage"
+
+_CACHE_KIB = 32_000
+_PARAMETERS_PER_STATEMENT = 999  # the lowest limit among SQLite's builds
+
+
+class SQLite(Backend):
+    """A database in the file `path`, or in memory."""
+
+    upgrades_itself = True
+
+    def __init__(self, path: Path | None, borrowed: Engine | None = None) -> None:
+        super().__init__(borrowed)
+        self._path = path
+        self.location = str(path or ":memory:")
+        self.key_file = Path(f"{path}.key") if path else None
+        self.in_memory = path is None
+        # A database in memory is one connection, which threads must take turns on.
+        self._turn = threading.RLock() if path is None else nullcontext()
+
+    def is_absent(self) -> bool:
+        if self._path is None or self._path.exists():
+            return False
+        # Pooled connections would go on writing to a file that was deleted.
+        self.close()
+        return True
+
+    def _create_engine(self) -> Engine:
+        if self._path is None:
+            return _engine(":memory:", poolclass=StaticPool)
+        return _engine(self._path.as_uri(), poolclass=QueuePool, max_overflow=-1)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        if write and self._path and self.is_absent():
+            _make_folder(self._path.parent)
+        with self._connected(write=write) as (connection, driver), connection.begin():
+            if driver.in_transaction:  # the application's engine began one, of the wrong sort
+                driver.execute("ROLLBACK")
+            if not write:
+                driver.execute("BEGIN")
+            else:
+                if self._borrowed is None and not _pragma(driver, "page_count"):
+                    _execute_when_free(driver, "PRAGMA journal_mode = WAL")
+                _execute_when_free(driver, "BEGIN IMMEDIATE")
+            yield connection
+
+    def lock(self, connection: Connection, key: int) -> None:
+        """A write holds the whole database already."""
+
+    def insert(
+        self, connection: Connection, table: Table, record: tuple[int, int], columns: Columns
+    ) -> None:
+        # Many rows a statement, from one flat list, take half the time of one row a statement.
+        width = len(columns)
+        values: list[Any] = [None] * (width * len(columns[0]))
+        for offset, column in enumerate(columns):
+            values[offset::width] = column
+        names = ", ".join(table.columns.keys())
+        batch = (_PARAMETERS_PER_STATEMENT - len(record)) // width * width
+        driver = _driver(connection)
+        for start in range(0, len(values), batch):
+            chunk = values[start : start + batch]
+            rows = ",".join([f"(?1,?2{',?' * width})"] * (len(chunk) // width))
+            driver.execute(f"INSERT INTO {table.name} ({names}) VALUES {rows}", (*record, *chunk))
+
+    def purge(self) -> bool:
+        # `secure_delete` is not enough: a page that was split keeps stale copies of its rows.
+        with self._connected(write=True) as (_, driver):
+            try:
+                driver.execute("VACUUM")
+                blocked: int = _pragma(driver, "wal_checkpoint(TRUNCATE)")
+            except sqlite3.OperationalError:  # in use, or no room for the copy that VACUUM makes
+                return False
+        return not blocked
+
+    @contextmanager
+    def _connected(self, *, write: bool) -> Iterator[tuple[Connection, sqlite3.Connection]]:
+        engine = self.engine
+        if not write and self._borrowed is None and self._path and _is_sealed(self._path):
+            engine = _engine(f"{self._path.as_uri()}?immutable=1", poolclass=NullPool)
+        with self._turn, engine.connect() as connection:
+            driver = _driver(connection)
+            with _busy_timeout(driver, WAIT_SECONDS):
+                yield connection, driver
+
+
+def _engine(uri: str, **pool: Any) -> Engine:
+    def connect() -> sqlite3.Connection:
+        driver = sqlite3.connect(uri, uri=True, timeout=WAIT_SECONDS, check_same_thread=False)
+        try:
+            driver.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        except sqlite3.Error:
+            driver.close()
+            raise
+        return driver
+
+    return create_engine(URL.create("sqlite"), creator=connect, hide_parameters=True, **pool)
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
+
+
+def _pragma(driver: sqlite3.Connection, name: str) -> Any:
+    return driver.execute(f"PRAGMA {name}").fetchall()[0][0]
+
+
+def _is_sealed(path: Path) -> bool:
+    """Whether the file is whole, in a folder where SQLite cannot make the side files of a read."""
+    return not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+
+
+def _make_folder(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.name == DEFAULT_FOLDER and not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")
+
+
+@contextmanager
+def _busy_timeout(driver: sqlite3.Connection, seconds: float) -> Iterator[None]:
+    before = _pragma(driver, "busy_timeout")
+    _pragma(driver, f"busy_timeout = {seconds * 1000:.0f}")
+    try:
+        yield
+    finally:
+        _pragma(driver, f"busy_timeout = {before}")
+
+
+def _execute_when_free(driver: sqlite3.Connection, statement: str) -> None:
+    """SQLite's own wait looks ever less often, so busy writers starve the one that came first."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    with _busy_timeout(driver, 0):
+        while True:
+            try:
+                driver.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
+                if not busy or time.monotonic() > deadline:
+                    raise
+            time.sleep(random.SystemRandom().uniform(0.001, 0.005))

@@ -1,0 +1,114 @@
+"""Queries about whole threads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, RowMapping, Select, bindparam, exists, func, select
+
+from contextsage.records import Head, Page, Thread
+from contextsage.store import codes
+from contextsage.store.filters import SUPERSEDED, Filters
+from contextsage.store.paging import Window
+from contextsage.store.tables import compactions, threads
+
+THREAD_ORDER = (bytes, int)
+
+_ROW = select(threads).where(threads.c.thread_key == bindparam("thread_key"))
+_LAST_LINK = (
+    select(compactions.c.sequence, compactions.c.hash)
+    .where(compactions.c.thread_key == bindparam("thread_key"))
+    .order_by(compactions.c.sequence.desc())
+    .limit(1)
+)
+_ITS_RECORDS = compactions.c.thread_key == threads.c.thread_key
+
+
+def thread_row(connection: Connection, thread_key: int) -> RowMapping | None:
+    """The row that has the key, whichever ID it holds."""
+    return connection.execute(_ROW, {"thread_key": thread_key}).mappings().first()
+
+
+def key_of(connection: Connection, thread_id: str) -> int | None:
+    """The key of a thread that has records. Two IDs that share a key are never confused."""
+    thread_key = codes.id_key(thread_id)
+    row = thread_row(connection, thread_key)
+    return thread_key if row is not None and row["thread_id"] == thread_id else None
+
+
+def last_link(connection: Connection, thread_key: int) -> tuple[int, bytes] | None:
+    """The sequence and hash of the thread's last record."""
+    row = connection.execute(_LAST_LINK, {"thread_key": thread_key}).first()
+    return None if row is None else (row.sequence, row.hash)
+
+
+def list_threads(
+    connection: Connection, thread_id: str | None, filters: Filters, window: Window
+) -> Page[Thread]:
+    """The threads that have a standing record that meets the filters."""
+    matches = exists().where(_ITS_RECORDS, ~SUPERSEDED, *filters.conditions())
+    return page_of_threads(connection, _named(connection, thread_id).where(matches), window)
+
+
+def idle_threads(cutoff: int) -> Select[Any]:
+    """The threads whose every record was made before `cutoff`."""
+    recent = exists().where(_ITS_RECORDS, compactions.c.created_at >= cutoff)
+    return select(threads).where(exists().where(_ITS_RECORDS), ~recent)
+
+
+def page_of_threads(connection: Connection, query: Select[Any], window: Window) -> Page[Thread]:
+    """A page of the threads that `query` selects, with their totals."""
+
+    def total(aggregate: Any) -> Any:
+        return select(aggregate).where(_ITS_RECORDS, ~SUPERSEDED).scalar_subquery()
+
+    def build(rows: Sequence[Row[Any]]) -> list[Thread]:
+        return [
+            Thread(
+                thread_id=row.thread_id,
+                compactions=row.standing,
+                first_at=codes.from_microseconds(row.first_at),
+                last_at=codes.from_microseconds(row.last_at),
+            )
+            for row in rows
+        ]
+
+    query = query.add_columns(
+        total(func.count(compactions.c.sequence)).label("standing"),
+        total(func.min(compactions.c.created_at)).label("first_at"),
+        total(func.max(compactions.c.created_at)).label("last_at"),
+    )
+    return window.page(_in_order(connection, query, window), _place, build)
+
+
+def list_heads(connection: Connection, thread_id: str | None, window: Window) -> Page[Head]:
+    """The last link of each thread's chain."""
+
+    def last(column: Any) -> Any:
+        newest_first = select(column).where(_ITS_RECORDS).order_by(compactions.c.sequence.desc())
+        return newest_first.limit(1).scalar_subquery().label(column.name)
+
+    def build(rows: Sequence[Row[Any]]) -> list[Head]:
+        return [head_of(row.thread_id, row.chain_id, (row.sequence, row.hash)) for row in rows]
+
+    query = _named(connection, thread_id).where(exists().where(_ITS_RECORDS))
+    query = query.add_columns(last(compactions.c.sequence), last(compactions.c.hash))
+    return window.page(_in_order(connection, query, window), _place, build)
+
+
+def head_of(thread_id: str, chain_id: bytes, link: tuple[int, bytes]) -> Head:
+    """A link as a public value."""
+    return Head(thread_id=thread_id, chain_id=chain_id.hex(), sequence=link[0], hash=link[1].hex())
+
+
+def _named(connection: Connection, thread_id: str | None) -> Select[Any]:
+    if thread_id is None:
+        return select(threads)
+    return select(threads).where(threads.c.thread_key == key_of(connection, thread_id))
+
+
+def _in_order(connection: Connection, query: Select[Any], window: Window) -> Sequence[Row[Any]]:
+    return connection.execute(window.of(query, threads.c.sort_key, threads.c.thread_key)).all()
+
+
+def _place(row: Row[Any]) -> tuple[bytes, int]:
+    return row.sort_key, row.thread_key

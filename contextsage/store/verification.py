@@ -1,0 +1,200 @@
+"""Checks the chains, the tombstones and exported heads."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, Table, bindparam, literal, select
+
+from contextsage.fingerprints import Fingerprinter
+from contextsage.records import Head, Problem, ProblemKind, Verification
+from contextsage.store import chain, codes, scanning, tables
+from contextsage.store.scanning import Rows
+from contextsage.store.tables import compactions, erasures, threads
+
+_LINK = (
+    select(threads.c.chain_id, compactions.c.hash)
+    .join_from(compactions, threads)
+    .where(compactions.c.thread_key == bindparam("thread_key"))
+    .where(compactions.c.sequence == bindparam("sequence", type_=threads.c.thread_key.type))
+)
+_TOMBSTONES = select(erasures).where(erasures.c.thread_tag == bindparam("thread_tag"))
+
+
+def verify(
+    connection: Connection | None,
+    key: Fingerprinter | None,
+    thread_id: str | None,
+    heads: Iterable[Head],
+) -> Verification:
+    """Checks one thread or all. With no key, the store is one that was never written to."""
+    wanted = (head for head in heads if thread_id in (None, head.thread_id))
+    if connection is None or key is None:
+        problems = tuple(map(_head_mismatch, wanted))
+        return Verification(ok=not problems, problems=problems, threads=0, records=0)
+    audit = _Audit(connection, key)
+    problems = (
+        *audit.chains(thread_id),
+        *audit.tombstones(thread_id),
+        *(_head_mismatch(head) for head in wanted if not audit.accounts_for(head)),
+    )
+    return Verification(
+        ok=not problems, problems=problems, threads=audit.threads, records=audit.records
+    )
+
+
+class _Chain:
+    """One thread's chain, as far as it has been read."""
+
+    def __init__(self, thread_key: Any, row: Row[Any] | None) -> None:
+        self.thread_key = thread_key
+        self.row = row
+        self.sequence = 0
+        self.hash = chain.FIRST_PREVIOUS_HASH
+        self.has_records = False
+
+    def problem(self, kind: ProblemKind, record: Row[Any] | None, detail: str) -> Problem:
+        return Problem(
+            kind=kind,
+            thread_id=None if self.row is None else str(self.row.thread_id),
+            summary_id=None if record is None else str(record.summary_id),
+            detail=detail,
+        )
+
+    def extend(self, record: Row[Any]) -> Iterator[Problem]:
+        """Follows the link to `record`. The next is judged by it, so a break is told once."""
+        if record.sequence != self.sequence + 1:
+            detail = f"record {record.sequence!r} stands where record {self.sequence + 1} belongs"
+            yield self.problem(ProblemKind.BROKEN_CHAIN, record, detail)
+        elif record.previous_hash != self.hash:
+            detail = f"record {record.sequence} does not follow from the record before it"
+            yield self.problem(ProblemKind.BROKEN_CHAIN, record, detail)
+        if isinstance(record.sequence, int):
+            self.sequence = record.sequence
+        self.hash, self.has_records = record.hash, True
+
+    def end(self) -> Iterator[Problem]:
+        if self.row is not None and not self.has_records:
+            yield self.problem(ProblemKind.BROKEN_CHAIN, None, "all its records are missing")
+
+
+class _Audit:
+    def __init__(self, connection: Connection, key: Fingerprinter) -> None:
+        self._connection = connection
+        self._key = key
+        self._has_tombstones = connection.execute(select(erasures).limit(1)).first() is not None
+        self.threads = self.records = 0
+
+    def chains(self, thread_id: str | None) -> Iterator[Problem]:
+        # A thread's own row is read as if it were a record that sorts before all others.
+        queries = [
+            _ordered(table, thread_id, *columns)
+            for table, *columns in (
+                (threads, threads.c.thread_key, literal(-(2**63)), *threads.columns[1:]),
+                *((table, table) for table in (compactions, *tables.PARTS)),
+            )
+        ]
+        current = _Chain(None, None)
+        with scanning.merged(self._connection, queries) as found:
+            for own, record, *parts in found:
+                thread_key, sequence, *_ = next(filter(None, (own, record, *parts)))[0]
+                if thread_key != current.thread_key:
+                    yield from current.end()
+                    current = _Chain(thread_key, own[0] if own else None)
+                    self.threads += 1
+                    yield from self._revived(current)
+                if record:
+                    self.records += 1
+                    yield from current.extend(record[0])
+                    yield from self._changes(current, record[0], parts)
+                elif any(parts):
+                    detail = f"there are rows of record {sequence!r}, but no such record"
+                    yield current.problem(ProblemKind.BROKEN_CHAIN, None, detail)
+        yield from current.end()
+
+    def tombstones(self, thread_id: str | None) -> Iterator[Problem]:
+        query = select(erasures)
+        if thread_id is not None:
+            query = query.where(erasures.c.thread_tag == chain.thread_tag(self._key, thread_id))
+        with scanning.streamed(self._connection, query) as rows:
+            for row in rows:
+                if not self._is_authentic(row):
+                    detail = f"the tombstone with erased_at {row.erased_at!r} was changed or forged"
+                    yield Problem(
+                        kind=ProblemKind.CHANGED,
+                        thread_id=thread_id,
+                        summary_id=None,
+                        detail=detail,
+                    )
+
+    def accounts_for(self, head: Head) -> bool:
+        """Whether the head is in its thread's chain, or in one that was erased whole."""
+        place = {"thread_key": codes.id_key(head.thread_id), "sequence": head.sequence}
+        link = self._connection.execute(_LINK, place).first()
+        if link is not None and (_hex(link.chain_id), _hex(link.hash)) == (
+            head.chain_id,
+            head.hash,
+        ):
+            return True
+        return any(
+            row.sequence > head.sequence
+            or (row.sequence, row.head_hash.hex()) == (head.sequence, head.hash)
+            for row in self._tombstones_of(head.thread_id, head.chain_id)
+        )
+
+    def _changes(self, its: _Chain, record: Row[Any], parts: Sequence[Rows]) -> Iterator[Problem]:
+        if its.row is None:
+            cause = "belongs to a thread whose row is missing"
+        elif record.chain_version != chain.CHAIN_VERSION:
+            cause = f"names chain format {record.chain_version!r}, which this version does not know"
+        elif not self._matches(its.row, record, parts):
+            cause = "does not match its hash: it, or a source, fact or mention of it, was changed"
+        else:
+            return
+        yield its.problem(ProblemKind.CHANGED, record, f"record {record.sequence!r} {cause}")
+
+    def _matches(self, thread: Row[Any], record: Row[Any], parts: Sequence[Rows]) -> bool:
+        columns = [list(zip(*rows, strict=True))[2:] for rows in parts]
+        try:
+            expected = chain.record_hash(self._key, thread._mapping, record._mapping, columns)
+        except ValueError:
+            return False
+        return bool(expected == record.hash)
+
+    def _revived(self, its: _Chain) -> Iterator[Problem]:
+        if its.row and self._tombstones_of(str(its.row.thread_id), _hex(its.row.chain_id)):
+            detail = "its records were erased, and have been put back"
+            yield its.problem(ProblemKind.BROKEN_CHAIN, None, detail)
+
+    def _tombstones_of(self, thread_id: str, chain_id: str | None) -> Rows:
+        if not self._has_tombstones:
+            return []
+        tag = chain.thread_tag(self._key, thread_id)
+        rows = self._connection.execute(_TOMBSTONES, {"thread_tag": tag})
+        return [row for row in rows if self._is_authentic(row) and row.chain_id.hex() == chain_id]
+
+    def _is_authentic(self, tombstone: Row[Any]) -> bool:
+        try:
+            expected = chain.tombstone_signature(self._key, tombstone._mapping)
+        except ValueError:
+            return False
+        return bool(expected == tombstone.signature)
+
+
+def _ordered(table: Table, thread_id: str | None, *columns: Any) -> Select[Any]:
+    query = select(*columns).order_by(*table.primary_key)
+    if thread_id is None:
+        return query
+    return query.where(table.c.thread_key == codes.id_key(thread_id))
+
+
+def _hex(value: object) -> str | None:
+    return value.hex() if isinstance(value, bytes) else None
+
+
+def _head_mismatch(head: Head) -> Problem:
+    return Problem(
+        kind=ProblemKind.HEAD_MISMATCH,
+        thread_id=head.thread_id,
+        summary_id=None,
+        detail=f"record {head.sequence}, an exported head, is gone or replaced, and was not erased",
+    )

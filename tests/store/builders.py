@@ -1,0 +1,133 @@
+"""Entries made by hand, so that the store is tested apart from the pipeline."""
+
+from collections import Counter
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import NullPool, create_engine
+
+from contextsage.fingerprints import Fingerprinter, normalize
+from contextsage.records import Compaction, Disposition, FactKind, Role
+from contextsage.store.entries import Entry, FactEntry, SourceEntry
+from contextsage.store.journal import Journal
+
+KEY = "a key for tests only"
+SIGNER = Fingerprinter(KEY)
+START = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+def fact_id(text):
+    return SIGNER.fact(normalize(text))
+
+
+def source(position, message_id, *, ordinal=None, role=Role.USER, derived=False, shown=True):
+    return SourceEntry(
+        position=position,
+        ordinal=position if ordinal is None else ordinal,
+        message_id=message_id,
+        role=Role.SUMMARY if derived else role,
+        digest=SIGNER.sign("message", ascii(message_id).encode())[:16],
+        shown=shown,
+        derived=derived,
+    )
+
+
+def fact(text, *positions, disposition="dropped", kind="value", must_keep=False, **rest):
+    return FactEntry(
+        fact_id=fact_id(text),
+        kind=FactKind(kind),
+        disposition=Disposition(disposition),
+        must_keep=must_keep,
+        superseded=rest.pop("superseded", False),
+        mentions=[(position, 10 + position, 10 + position + len(text)) for position in positions],
+        **rest,
+    )
+
+
+def entry(summary_id, thread_id="t", *, sources=None, facts=None, step=None, **fields):
+    sources = [source(0, "m0"), source(1, "m1")] if sources is None else sources
+    facts = [fact("ORD-1", 0, 1)] if facts is None else facts
+    counts = Counter(one.disposition for one in facts)
+    generation = fields.get("generation", 1)
+    defaults = {
+        "summary_id": summary_id,
+        "thread_id": thread_id,
+        "checkpoint_ns": "",
+        "checkpoint_id": f"checkpoint-{generation}",
+        "location": "checkpoint",
+        "kind": "summary",
+        "generation": generation,
+        "parent_ids": [one.message_id for one in sources if one.derived and one.message_id],
+        "created_at": START + timedelta(days=generation),
+        "trigger_reason": "trigger",
+        "validation_status": "passed",
+        "recovery_status": "none_needed",
+        "input_tokens": 3000,
+        "output_tokens": 200,
+        "source_count": len(sources),
+        "must_keep_facts": sum(one.must_keep for one in facts),
+        **{f"{disposition}_facts": counts[disposition] for disposition in Disposition},
+        "skipped": (),
+        "summary_digest": SIGNER.sign("message", ascii(summary_id).encode())[:16].hex(),
+        "key_id": SIGNER.key_id,
+        "trace_id": None,
+        "backfilled": False,
+    }
+    step_id = None if step is None else f"{step:032x}"
+    return Entry(Compaction(**{**defaults, **fields}), step_id, sources, facts)
+
+
+def generations(thread_id="t", count=3):
+    """Summaries that each replace the one before and two messages, with rows in every table."""
+    for number in range(1, count + 1):
+        earlier = [source(0, f"{thread_id}-s{number - 1}", derived=True)] if number > 1 else []
+        yield entry(
+            f"{thread_id}-s{number}",
+            thread_id,
+            generation=number,
+            step=number,
+            sources=[
+                *earlier,
+                source(1, f"{thread_id}-m{2 * number}", ordinal=2 * number),
+                source(2, f"{thread_id}-m{2 * number + 1}", ordinal=2 * number + 1, role=Role.TOOL),
+            ],
+            facts=[
+                fact("ORD-1", *([] if earlier else [1]), disposition="restated", must_keep=True),
+                fact(f"TX-99{number}", 1, 2),
+                fact(f"FAKE-70{number}", disposition="unsourced", summary_span=(50, 58)),
+            ],
+        )
+
+
+def record(store, *entries):
+    for one in entries:
+        Journal(store).append([one])
+
+
+def engine_for(url, **options):
+    return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), **options)
+
+
+@contextmanager
+def editing(url):
+    """A transaction that goes round the store, and round the foreign keys."""
+    with engine_for(url, poolclass=NullPool).begin() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("SET LOCAL session_replication_role = replica")
+        yield connection
+
+
+def edit(url, *statements):
+    with editing(url) as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+
+
+def all_pages(method, *arguments, limit):
+    items, cursor = [], None
+    while True:
+        page = method(*arguments, limit=limit, cursor=cursor)
+        assert 0 < len(page) <= limit
+        items += page
+        if (cursor := page.next_cursor) is None:
+            return items
