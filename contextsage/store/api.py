@@ -42,7 +42,7 @@ def _twin(
 
     @wraps(method)
     async def twin(store: "ProvenanceStore", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.to_thread(getattr(store, method.__name__), *args, **kwargs)
+        return await asyncio.to_thread(method, store, *args, **kwargs)
 
     twin.__name__ = f"a{method.__name__}"
     twin.__qualname__ = f"ProvenanceStore.{twin.__name__}"

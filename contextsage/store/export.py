@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Literal, TextIO
 
-from sqlalchemy import Connection, Select, Table, exists, select
+from sqlalchemy import Connection, Table, exists, select
 
 from contextsage.errors import ConfigurationError
 from contextsage.records import Compaction
@@ -15,6 +15,7 @@ from contextsage.store import facts, history, scanning, tables, values
 from contextsage.store.database import Database
 from contextsage.store.filters import Filters
 from contextsage.store.prov_json import write_prov
+from contextsage.store.tables import AnySelect
 from contextsage.store.threads import key_of
 
 Format = Literal["jsonl", "csv", "prov"]
@@ -57,7 +58,7 @@ def _stream(
     conditions = filters.conditions()
     thread_key = None if thread_id is None else key_of(connection, thread_id)
 
-    def narrowed(query: Select[Any], table: Table) -> Select[Any]:
+    def narrowed(query: AnySelect, table: Table) -> AnySelect:
         if thread_id is not None:
             query = query.where(table.c.thread_key == thread_key)
         if table is tables.compactions:

@@ -1,15 +1,21 @@
 """Queries about the facts of one record or thread."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, and_, bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, exists, or_, select
 
 from contextsage.records import Disposition, Fact, Page
 from contextsage.store import codes, values
 from contextsage.store.filters import SUPERSEDED
 from contextsage.store.paging import Window
-from contextsage.store.tables import compactions, facts, mentions, sources, summary_spans
+from contextsage.store.tables import (
+    AnyRow,
+    compactions,
+    facts,
+    mentions,
+    sources,
+    summary_spans,
+)
 
 FACT_ORDER = (int,)
 
@@ -46,10 +52,10 @@ _SOURCED = select(facts.c.fact_id).where(
 _IDS_PER_QUERY = 900
 
 
-def list_facts(connection: Connection, record: Row[Any], window: Window) -> Page[Fact]:
+def list_facts(connection: Connection, record: AnyRow, window: Window) -> Page[Fact]:
     """A record's facts, in the order recorded."""
 
-    def build(rows: Sequence[Row[Any]]) -> list[Fact]:
+    def build(rows: Sequence[AnyRow]) -> list[Fact]:
         in_page = mentions.c.number.between(rows[0].number, rows[-1].number)
         return values.facts_of(record, rows, _mentions(connection, record, in_page))
 
@@ -57,7 +63,7 @@ def list_facts(connection: Connection, record: Row[Any], window: Window) -> Page
     return window.page(connection.execute(query).all(), lambda row: (row.number,), build)
 
 
-def notable_facts(connection: Connection, record: Row[Any]) -> list[Fact]:
+def notable_facts(connection: Connection, record: AnyRow) -> list[Fact]:
     """A record's must-keep and unsourced facts."""
     query = FACTS.where(_belongs(facts, record), _NOTABLE).order_by(facts.c.number)
     numbers = select(facts.c.number).where(_belongs(facts, record), _NOTABLE)
@@ -76,11 +82,11 @@ def sourced(connection: Connection, thread_key: int, fact_ids: Collection[bytes]
 
 
 def _mentions(
-    connection: Connection, record: Row[Any], condition: ColumnElement[bool]
-) -> Sequence[Row[Any]]:
+    connection: Connection, record: AnyRow, condition: ColumnElement[bool]
+) -> Sequence[AnyRow]:
     query = MENTIONS.where(_belongs(mentions, record), condition)
     return connection.execute(query.order_by(mentions.c.number, mentions.c.position)).all()
 
 
-def _belongs(table: Table, record: Row[Any]) -> ColumnElement[bool]:
+def _belongs(table: Table, record: AnyRow) -> ColumnElement[bool]:
     return and_(table.c.thread_key == record.thread_key, table.c.sequence == record.sequence)

@@ -11,8 +11,9 @@ from contextsage.store import codes
 from contextsage.store.tables import compactions
 
 _later = compactions.alias("later")
+# With `SELECT *`, SQLite would walk all the later records instead of using the index of steps.
 SUPERSEDED = (
-    exists()
+    exists(_later.c.sequence)
     .where(
         _later.c.thread_key == compactions.c.thread_key,
         _later.c.step_id == compactions.c.step_id,

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, exists, or_, select
 
 from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.records import Compaction, Page, Source
@@ -12,7 +11,14 @@ from contextsage.store import codes, values
 from contextsage.store.facts import notable_facts
 from contextsage.store.filters import SUPERSEDED, Filters
 from contextsage.store.paging import Window
-from contextsage.store.tables import compactions, parents, sources, threads
+from contextsage.store.tables import (
+    AnyRow,
+    AnySelect,
+    compactions,
+    parents,
+    sources,
+    threads,
+)
 from contextsage.store.threads import key_of
 
 HISTORY_ORDER = (int, int, int)
@@ -24,7 +30,7 @@ RECORDS = select(compactions, threads.c.thread_id, SUPERSEDED.label("superseded"
 _parent = compactions.alias("parent")
 PARENTS = select(
     parents,
-    exists()
+    exists(_parent.c.summary_key)
     .where(_parent.c.thread_key == parents.c.thread_key)
     .where(_parent.c.summary_key == parents.c.parent_key)
     .label("recorded"),
@@ -32,15 +38,15 @@ PARENTS = select(
 
 
 def _in_range(table: Table) -> ColumnElement[bool]:
-    first, last = bindparam("first", type_=table.c.sequence.type), bindparam("last")
-    return (table.c.thread_key == bindparam("thread_key")) & table.c.sequence.between(first, last)
+    in_thread = table.c.thread_key == bindparam("thread_key")
+    return in_thread & table.c.sequence.between(bindparam("first"), bindparam("last"))
 
 
 _PARENTS_IN_RANGE = PARENTS.where(_in_range(parents)).order_by(*parents.primary_key)
 _SOURCES_IN_RANGE = select(sources).where(_in_range(sources)).order_by(*sources.primary_key)
 
 
-def find_record(connection: Connection | None, summary_id: str, thread_id: str | None) -> Row[Any]:
+def find_record(connection: Connection | None, summary_id: str, thread_id: str | None) -> AnyRow:
     """The one record that has the summary ID, as a row of `RECORDS`."""
     query = RECORDS.where(compactions.c.summary_key == codes.id_key(summary_id))
     if thread_id is not None:
@@ -72,14 +78,14 @@ def list_history(
         row for row in connection.execute(window.of(query, *order)) if row.thread_id == thread_id
     ]
 
-    def build(shown: Sequence[Row[Any]]) -> list[Compaction]:
+    def build(shown: Sequence[AnyRow]) -> list[Compaction]:
         its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, shown)
         return [values.compaction_of(row, its_parents[row.sequence]) for row in shown]
 
     return window.page(rows, lambda row: (row.generation, row.created_at, row.sequence), build)
 
 
-def whole_record(connection: Connection, record: Row[Any]) -> Compaction:
+def whole_record(connection: Connection, record: AnyRow) -> Compaction:
     """A record with its sources and its must-keep and unsourced facts."""
     return values.compaction_of(
         record,
@@ -103,7 +109,7 @@ def chain_of_records(connection: Connection, thread_id: str) -> list[Compaction]
     ]
 
 
-def list_lineage(connection: Connection, record: Row[Any], window: Window) -> Page[Source]:
+def list_lineage(connection: Connection, record: AnyRow, window: Window) -> Page[Source]:
     """The original messages behind a record, in the order said."""
     in_thread = compactions.c.thread_key == record.thread_key
     named = select(compactions.c.sequence, compactions.c.summary_id).where(in_thread)
@@ -127,7 +133,7 @@ def list_lineage(connection: Connection, record: Row[Any], window: Window) -> Pa
     )
 
 
-def _ancestry(connection: Connection, record: Row[Any], summary_ids: dict[int, str]) -> set[int]:
+def _ancestry(connection: Connection, record: AnyRow, summary_ids: dict[int, str]) -> set[int]:
     """The sequences of the record and of those that its derived sources lead to."""
     sequences = {summary_id: sequence for sequence, summary_id in summary_ids.items()}
     derived = select(sources.c.sequence, sources.c.message_id).where(
@@ -146,8 +152,8 @@ def _ancestry(connection: Connection, record: Row[Any], summary_ids: dict[int, s
 
 
 def _by_sequence(
-    connection: Connection, query: Any, records: Iterable[Row[Any]]
-) -> defaultdict[int, list[Row[Any]]]:
+    connection: Connection, query: AnySelect, records: Iterable[AnyRow]
+) -> defaultdict[int, list[AnyRow]]:
     places = [(record.thread_key, record.sequence) for record in records]
     (thread_key, first), (_, last) = min(places), max(places)
     grouped = defaultdict(list)

@@ -5,10 +5,11 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Select, tuple_
+from sqlalchemy import ColumnElement, tuple_
 
 from contextsage.errors import ConfigurationError
 from contextsage.records import Page
+from contextsage.store.tables import AnySelect
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,7 +32,7 @@ class Window:
         self.limit = limit and min(limit, _LARGEST_LIMIT)
         self.after = None if cursor is None else self._decode(cursor, shape)
 
-    def of(self, query: Select[Any], *order: ColumnElement[Any]) -> Select[Any]:
+    def of(self, query: AnySelect, *order: ColumnElement[Any]) -> AnySelect:
         """The query for the page's rows and one more, which tells whether another page follows."""
         if self.after is not None:
             query = query.where(tuple_(*order) > tuple_(*self.after))

@@ -19,9 +19,10 @@ _CONNECTION_DEFAULTS = {
     "client_encoding": "utf8",
 }
 # Every query has an index. A plan that scans a table because it was small when last analyzed
-# would make the foreign key checks of one large record quadratic.
+# would make the foreign key checks of one large record quadratic. Joins are written in their best
+# order, and seeking another takes longer than running them.
 _SETTINGS = text(
-    "SELECT set_config('lock_timeout', :wait, true), "
+    "SELECT set_config('lock_timeout', :wait, true), set_config('join_collapse_limit', '1', true), "
     "set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
 )
 _LOCK = text("SELECT pg_advisory_xact_lock(CAST(:key AS bigint))")

@@ -76,18 +76,19 @@ class SQLite(Backend):
     def insert(
         self, connection: Connection, table: Table, record: tuple[int, int], columns: Columns
     ) -> None:
-        # Many rows a statement, from one flat list, take half the time of one row a statement.
+        # Three things make this fast: many rows a statement; bytearrays, for which the driver
+        # seeks no adapter; and OR FAIL, which spares SQLite a journal for each statement.
         width = len(columns)
         values: list[Any] = [None] * (width * len(columns[0]))
         for offset, column in enumerate(columns):
-            values[offset::width] = column
-        names = ", ".join(table.columns.keys())
+            values[offset::width] = map(bytearray, column) if type(column[0]) is bytes else column
+        prefix = f"INSERT OR FAIL INTO {table.name} ({', '.join(table.columns.keys())}) VALUES "
         batch = (_PARAMETERS_PER_STATEMENT - len(record)) // width * width
         driver = _driver(connection)
         for start in range(0, len(values), batch):
             chunk = values[start : start + batch]
             rows = ",".join([f"(?1,?2{',?' * width})"] * (len(chunk) // width))
-            driver.execute(f"INSERT INTO {table.name} ({names}) VALUES {rows}", (*record, *chunk))
+            driver.execute(prefix + rows, (*record, *chunk))
 
     def purge(self) -> bool:
         # `secure_delete` is not enough: a page that was split keeps stale copies of its rows.

@@ -1,6 +1,6 @@
 """The tables. `migrations/` creates them, and docs/schema.md is generated from this file."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from sqlalchemy import (
     BigInteger,
@@ -11,6 +11,9 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     PrimaryKeyConstraint,
+    Result,
+    Row,
+    Select,
     SmallInteger,
     Table,
     Text,
@@ -25,6 +28,11 @@ VERSION_TABLE = f"{PREFIX}version"
 SORT_KEY_BYTES = 64
 
 metadata = MetaData()
+
+# In quotes, since SQLAlchemy 2.0 and 2.1 take different type parameters.
+AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
+AnySelect: TypeAlias = "Select[*tuple[Any, ...]]"
+AnyResult: TypeAlias = "Result[*tuple[Any, ...]]"
 
 
 def _column(

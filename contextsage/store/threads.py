@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, RowMapping, Select, bindparam, exists, func, select
+from sqlalchemy import Connection, RowMapping, bindparam, exists, func, select
 
 from contextsage.records import Head, Page, Thread
 from contextsage.store import codes
 from contextsage.store.filters import SUPERSEDED, Filters
 from contextsage.store.paging import Window
-from contextsage.store.tables import compactions, threads
+from contextsage.store.tables import AnyRow, AnySelect, compactions, threads
 
 THREAD_ORDER = (bytes, int)
 
@@ -49,19 +49,19 @@ def list_threads(
     return page_of_threads(connection, _named(connection, thread_id).where(matches), window)
 
 
-def idle_threads(cutoff: int) -> Select[Any]:
+def idle_threads(cutoff: int) -> AnySelect:
     """The threads whose every record was made before `cutoff`."""
     recent = exists().where(_ITS_RECORDS, compactions.c.created_at >= cutoff)
     return select(threads).where(exists().where(_ITS_RECORDS), ~recent)
 
 
-def page_of_threads(connection: Connection, query: Select[Any], window: Window) -> Page[Thread]:
+def page_of_threads(connection: Connection, query: AnySelect, window: Window) -> Page[Thread]:
     """A page of the threads that `query` selects, with their totals."""
 
     def total(aggregate: Any) -> Any:
         return select(aggregate).where(_ITS_RECORDS, ~SUPERSEDED).scalar_subquery()
 
-    def build(rows: Sequence[Row[Any]]) -> list[Thread]:
+    def build(rows: Sequence[AnyRow]) -> list[Thread]:
         return [
             Thread(
                 thread_id=row.thread_id,
@@ -87,7 +87,7 @@ def list_heads(connection: Connection, thread_id: str | None, window: Window) ->
         newest_first = select(column).where(_ITS_RECORDS).order_by(compactions.c.sequence.desc())
         return newest_first.limit(1).scalar_subquery().label(column.name)
 
-    def build(rows: Sequence[Row[Any]]) -> list[Head]:
+    def build(rows: Sequence[AnyRow]) -> list[Head]:
         return [head_of(row.thread_id, row.chain_id, (row.sequence, row.hash)) for row in rows]
 
     query = _named(connection, thread_id).where(exists().where(_ITS_RECORDS))
@@ -100,15 +100,15 @@ def head_of(thread_id: str, chain_id: bytes, link: tuple[int, bytes]) -> Head:
     return Head(thread_id=thread_id, chain_id=chain_id.hex(), sequence=link[0], hash=link[1].hex())
 
 
-def _named(connection: Connection, thread_id: str | None) -> Select[Any]:
+def _named(connection: Connection, thread_id: str | None) -> AnySelect:
     if thread_id is None:
         return select(threads)
     return select(threads).where(threads.c.thread_key == key_of(connection, thread_id))
 
 
-def _in_order(connection: Connection, query: Select[Any], window: Window) -> Sequence[Row[Any]]:
+def _in_order(connection: Connection, query: AnySelect, window: Window) -> Sequence[AnyRow]:
     return connection.execute(window.of(query, threads.c.sort_key, threads.c.thread_key)).all()
 
 
-def _place(row: Row[Any]) -> tuple[bytes, int]:
+def _place(row: AnyRow) -> tuple[bytes, int]:
     return row.sort_key, row.thread_key

@@ -3,25 +3,30 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
-from typing import Any
 
-from sqlalchemy import BigInteger, Connection, Row, bindparam, select
+from sqlalchemy import BigInteger, Connection, bindparam, select
 
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import Fate, Page, Trace
 from contextsage.store import codes, values
 from contextsage.store.facts import PLACE, same
 from contextsage.store.filters import SUPERSEDED
-from contextsage.store.paging import Window
-from contextsage.store.tables import compactions, facts, mentions, sources, threads
-from contextsage.store.threads import key_of
+from contextsage.store.paging import DEFAULT_LIMIT, Window
+from contextsage.store.tables import (
+    AnyRow,
+    compactions,
+    facts,
+    mentions,
+    sources,
+    threads,
+)
 
 TRACE_ORDER = (int, int)
 
 _FACT_ID = re.compile(r"[0-9a-fA-F]{32}")
-_ALL_THREADS = (-(2**63), 2**63 - 1)
+_FIRST_KEY, _LAST_KEY = -(2**63), 2**63 - 1
 
 _IN_THREADS = (
     facts.c.fact_id == bindparam("fact_id"),
@@ -74,9 +79,8 @@ def list_traces(
     connection: Connection, fact_ids: Sequence[bytes], thread_id: str | None, window: Window
 ) -> Page[Trace]:
     """A trace for each fact in each thread that holds it: by fact, then in the index's order."""
-    thread_key = None
-    if thread_id is not None and (thread_key := key_of(connection, thread_id)) is None:
-        return Page()
+    if thread_id is not None:
+        return _in_one_thread(connection, fact_ids, thread_id, window)
 
     def build(found: Sequence[tuple[int, int]]) -> list[Trace]:
         traces: list[Trace] = []
@@ -85,21 +89,39 @@ def list_traces(
             traces += _traces(connection, fact_ids[number], keys[0], keys[-1])
         return traces
 
-    return window.page(_holders(connection, fact_ids, thread_key, window), tuple, build)
+    return window.page(_holders(connection, fact_ids, window), tuple, build)
+
+
+def _in_one_thread(
+    connection: Connection, fact_ids: Sequence[bytes], thread_id: str, window: Window
+) -> Page[Trace]:
+    key = codes.id_key(thread_id)
+    start = window.after[0] + 1 if window.after else 0
+    found = (
+        (number, trace)
+        for number, fact_id in enumerate(fact_ids)
+        if number >= start
+        for trace in _traces(connection, fact_id, key, key)
+        if trace.thread_id == thread_id
+    )
+    return window.page(
+        list(islice(found, window.limit and window.limit + 1)),
+        lambda item: (item[0], key),
+        lambda items: [trace for _, trace in items],
+    )
 
 
 def _holders(
-    connection: Connection, fact_ids: Sequence[bytes], thread_key: int | None, window: Window
+    connection: Connection, fact_ids: Sequence[bytes], window: Window
 ) -> list[tuple[int, int]]:
     """The fact's number and the thread's key for each trace of the page, and for one more."""
-    first, last = _ALL_THREADS if thread_key is None else (thread_key, thread_key)
-    after_number, after_key = window.after or (0, first - 1)
-    wanted = window.limit + 1 if window.limit else len(fact_ids)
+    after_number, after_key = window.after or (-1, 0)
+    wanted = (window.limit or DEFAULT_LIMIT) + 1
     found: list[tuple[int, int]] = []
     for number, fact_id in enumerate(fact_ids):
-        start = max(first, after_key + 1) if number == after_number else first
-        if number >= after_number and start <= last and len(found) < wanted:
-            bounds = {"fact_id": fact_id, "first": start, "last": last}
+        first = after_key + 1 if number == after_number else _FIRST_KEY
+        if number >= after_number and first <= _LAST_KEY and len(found) < wanted:
+            bounds = {"fact_id": fact_id, "first": first, "last": _LAST_KEY}
             keys = connection.scalars(_HOLDERS, {**bounds, "limit": wanted - len(found)})
             found += ((number, key) for key in keys)
     return found
@@ -113,7 +135,7 @@ def _traces(connection: Connection, fact_id: bytes, first: int, last: int) -> It
     return (_trace(fact_id, appearances) for appearances in by_thread.values())
 
 
-def _trace(fact_id: bytes, appearances: Sequence[Row[Any]]) -> Trace:
+def _trace(fact_id: bytes, appearances: Sequence[AnyRow]) -> Trace:
     fates, places = {}, []
     for row in appearances:
         _, generation, _, sequence, _, summary_id, namespace, checkpoint_id = row[:8]

@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Row
-
 from contextsage.records import Compaction, Fact, Mention, Source
 from contextsage.store import codes
+from contextsage.store.tables import AnyRow
 
 
 def compaction_of(
-    record: Row[Any],
-    parents: Sequence[Row[Any]],
-    sources: Iterable[Row[Any]] = (),
+    record: AnyRow,
+    parents: Sequence[AnyRow],
+    sources: Iterable[AnyRow] = (),
     facts: Iterable[Fact] = (),
 ) -> Compaction:
     """From rows of `history.RECORDS`, `history.PARENTS` and the table of sources."""
@@ -36,7 +35,7 @@ def compaction_of(
     return Compaction.model_validate(fields)
 
 
-def source_of(summary_id: str, row: Row[Any]) -> Source:
+def source_of(summary_id: str, row: AnyRow) -> Source:
     """From a row of the table of sources."""
     _, _, position, ordinal, message_id, role, digest, shown, derived = row
     return Source(
@@ -67,9 +66,7 @@ def mention_of(record: tuple[str, str, str | None], place: Sequence[Any]) -> Men
     )
 
 
-def facts_of(
-    record: Row[Any], facts: Iterable[Row[Any]], mentions: Iterable[Row[Any]]
-) -> list[Fact]:
+def facts_of(record: AnyRow, facts: Iterable[AnyRow], mentions: Iterable[AnyRow]) -> list[Fact]:
     """From rows of `history.RECORDS`, `facts.FACTS` and `facts.MENTIONS`."""
     whereabouts = (record.summary_id, record.checkpoint_ns, record.checkpoint_id)
     by_number = defaultdict(list)

@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, Table, bindparam, literal, select
+from sqlalchemy import BigInteger, Connection, Table, bindparam, literal, select
 
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import Head, Problem, ProblemKind, Verification
 from contextsage.store import chain, codes, scanning, tables
 from contextsage.store.scanning import Rows
-from contextsage.store.tables import compactions, erasures, threads
+from contextsage.store.tables import AnyRow, AnySelect, compactions, erasures, threads
 
 _LINK = (
     select(threads.c.chain_id, compactions.c.hash)
     .join_from(compactions, threads)
     .where(compactions.c.thread_key == bindparam("thread_key"))
-    .where(compactions.c.sequence == bindparam("sequence", type_=threads.c.thread_key.type))
+    .where(compactions.c.sequence == bindparam("sequence", type_=BigInteger))
 )
 _TOMBSTONES = select(erasures).where(erasures.c.thread_tag == bindparam("thread_tag"))
 
@@ -45,14 +45,14 @@ def verify(
 class _Chain:
     """One thread's chain, as far as it has been read."""
 
-    def __init__(self, thread_key: Any, row: Row[Any] | None) -> None:
+    def __init__(self, thread_key: Any, row: "AnyRow | None") -> None:
         self.thread_key = thread_key
         self.row = row
         self.sequence = 0
         self.hash = chain.FIRST_PREVIOUS_HASH
         self.has_records = False
 
-    def problem(self, kind: ProblemKind, record: Row[Any] | None, detail: str) -> Problem:
+    def problem(self, kind: ProblemKind, record: "AnyRow | None", detail: str) -> Problem:
         return Problem(
             kind=kind,
             thread_id=None if self.row is None else str(self.row.thread_id),
@@ -60,7 +60,7 @@ class _Chain:
             detail=detail,
         )
 
-    def extend(self, record: Row[Any]) -> Iterator[Problem]:
+    def extend(self, record: AnyRow) -> Iterator[Problem]:
         """Follows the link to `record`. The next is judged by it, so a break is told once."""
         if record.sequence != self.sequence + 1:
             detail = f"record {record.sequence!r} stands where record {self.sequence + 1} belongs"
@@ -86,13 +86,9 @@ class _Audit:
 
     def chains(self, thread_id: str | None) -> Iterator[Problem]:
         # A thread's own row is read as if it were a record that sorts before all others.
-        queries = [
-            _ordered(table, thread_id, *columns)
-            for table, *columns in (
-                (threads, threads.c.thread_key, literal(-(2**63)), *threads.columns[1:]),
-                *((table, table) for table in (compactions, *tables.PARTS)),
-            )
-        ]
+        own_row = (threads.c.thread_key, literal(-(2**63)), *threads.columns[1:])
+        queries = [_ordered(threads, thread_id, *own_row)]
+        queries += (_ordered(table, thread_id, table) for table in (compactions, *tables.PARTS))
         current = _Chain(None, None)
         with scanning.merged(self._connection, queries) as found:
             for own, record, *parts in found:
@@ -141,7 +137,7 @@ class _Audit:
             for row in self._tombstones_of(head.thread_id, head.chain_id)
         )
 
-    def _changes(self, its: _Chain, record: Row[Any], parts: Sequence[Rows]) -> Iterator[Problem]:
+    def _changes(self, its: _Chain, record: AnyRow, parts: Sequence[Rows]) -> Iterator[Problem]:
         if its.row is None:
             cause = "belongs to a thread whose row is missing"
         elif record.chain_version != chain.CHAIN_VERSION:
@@ -152,7 +148,7 @@ class _Audit:
             return
         yield its.problem(ProblemKind.CHANGED, record, f"record {record.sequence!r} {cause}")
 
-    def _matches(self, thread: Row[Any], record: Row[Any], parts: Sequence[Rows]) -> bool:
+    def _matches(self, thread: AnyRow, record: AnyRow, parts: Sequence[Rows]) -> bool:
         columns = [list(zip(*rows, strict=True))[2:] for rows in parts]
         try:
             expected = chain.record_hash(self._key, thread._mapping, record._mapping, columns)
@@ -172,7 +168,7 @@ class _Audit:
         rows = self._connection.execute(_TOMBSTONES, {"thread_tag": tag})
         return [row for row in rows if self._is_authentic(row) and row.chain_id.hex() == chain_id]
 
-    def _is_authentic(self, tombstone: Row[Any]) -> bool:
+    def _is_authentic(self, tombstone: AnyRow) -> bool:
         try:
             expected = chain.tombstone_signature(self._key, tombstone._mapping)
         except ValueError:
@@ -180,7 +176,7 @@ class _Audit:
         return bool(expected == tombstone.signature)
 
 
-def _ordered(table: Table, thread_id: str | None, *columns: Any) -> Select[Any]:
+def _ordered(table: Table, thread_id: str | None, *columns: Any) -> AnySelect:
     query = select(*columns).order_by(*table.primary_key)
     if thread_id is None:
         return query
