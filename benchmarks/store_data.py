@@ -1,0 +1,94 @@
+"""Made-up records for the store's benchmark.
+
+Of 21 threads, 20 compact once and one compacts ten times. IDs have 36 characters, a message holds
+five mentions, and a fact has one or two, or none when it is only carried over.
+"""
+
+import os
+import uuid
+
+from contextsage import ProvenanceStore
+from contextsage.records import Disposition, FactKind
+from contextsage.store.entries import Entry, FactEntry
+from contextsage.store.journal import Journal
+from tests.store.builders import entry, fact_id, source
+
+COMMON_VALUE = "REGION-4471"
+MENTIONS_PER_UNIT = 20 * 50 + 10 * 100
+
+_MENTIONS_PER_MESSAGE = 5
+
+
+def long_thread(unit: int) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, str(unit)))
+
+
+def rare_value(thread_id: str, generation: int) -> str:
+    return f"ORD-{uuid.uuid5(uuid.NAMESPACE_OID, f'{thread_id}/{generation}').int % 10**14}"
+
+
+def fill(store: ProvenanceStore, units: int) -> None:
+    journal = Journal(store)
+    for unit in range(units):
+        for _ in range(20):
+            journal.append([typical_entry(str(uuid.uuid4()), mentions=50)])
+        entries = [typical_entry(long_thread(unit))]
+        while len(entries) < 10:
+            entries.append(typical_entry(long_thread(unit), entries[-1]))
+        journal.append(entries)
+
+
+def typical_entry(thread_id: str, parent: Entry | None = None, mentions: int = 100) -> Entry:
+    generation = parent.compaction.generation + 1 if parent else 1
+    messages = mentions // _MENTIONS_PER_MESSAGE
+    sources = [
+        source(position, str(uuid.uuid4()), ordinal=generation * messages + position)
+        for position in range(1, messages + 1)
+    ]
+    ids = [fact_id(rare_value(thread_id, generation))]
+    ids += [] if parent else [fact_id(COMMON_VALUE)]
+    ids += (os.urandom(16) for _ in range(mentions * 7 // 10 - len(ids)))
+    twice = mentions - len(ids)
+    facts = [
+        _fact(one, [1 + n % (messages - 1) + k for k in range(1 + (n < twice))], must_keep=n < 8)
+        for n, one in enumerate(ids)
+    ]
+    if parent:
+        sources.append(source(0, parent.compaction.summary_id, derived=True))
+        facts += (_fact(one.fact_id, [], must_keep=True) for one in parent.facts[2:8])
+    return _entry(thread_id, sources, facts, generation)
+
+
+def shaped_entry(thread_id: str, sources: int = 3, facts: int = 20_000, each: int = 1) -> Entry:
+    return _entry(
+        thread_id,
+        [source(position, str(uuid.uuid4())) for position in range(sources)],
+        [
+            _fact(os.urandom(16), [(n * each + k) % sources for k in range(each)])
+            for n in range(facts)
+        ],
+    )
+
+
+def _fact(identifier: bytes, positions: list[int], must_keep: bool = False) -> FactEntry:
+    start = identifier[0] * 8
+    return FactEntry(
+        identifier,
+        FactKind.VALUE,
+        Disposition.RESTATED if must_keep else Disposition.DROPPED,
+        must_keep,
+        False,
+        [(position, start, start + 12) for position in positions],
+    )
+
+
+def _entry(thread_id: str, sources: list, facts: list, generation: int = 1) -> Entry:
+    return entry(
+        str(uuid.uuid4()),
+        thread_id,
+        sources=sources,
+        facts=facts,
+        generation=generation,
+        step=uuid.uuid4().int,
+        checkpoint_id=str(uuid.uuid4()),
+    )

@@ -1,0 +1,34 @@
+site_name: ContextSage
+theme:
+  name: readthedocs
+  highlightjs: false # it would be loaded from a third party
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - Start:
+      - installation.md
+      - quickstart.md
+      - how-it-works.md
+  - Jobs:
+      - trace.md
+      - recover.md
+      - audit.md
+  - Summarizing:
+      - configuration.md
+      - langchain.md
+      - facts.md
+      - folding.md
+      - primitives.md
+  - Running it:
+      - operations.md
+      - security.md
+      - limits.md
+      - benchmarks.md
+  - Reference:
+      - cli.md
+      - api.md
+      - schema.md
+      - formats.md
+      - chain.md
