@@ -1,0 +1,166 @@
+"""Which lines report an error."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+# A substring search is many times faster than a pattern with alternatives. So each stem is
+# searched for, and its pattern is tried only there, on text in lower case.
+_START = r"(?<![a-z0-9_/.-])"
+_END = r"(?![a-z0-9_/(-]|\.[a-z])"
+_THROWN = r"(?=: |:?\r?$)"
+_STEMS = {
+    "err": rf"{_START}err(?:ors?|ored|no|imagepull)?{_END}|(?<=[a-z.])error{_THROWN}"
+    r"|error(?=[_-]?(?:message|msg|code)\\?[\"']?[:=])|(?<=[\"_]is[_])error\b|(?<=\"is)error\b",
+    "fail": rf"{_START}fail(?:ed|ures?|(?=:| +\S+[/.:])){_END}",
+    "fatal": rf"{_START}fatal{_END}",
+    "exception": rf"(?<=[a-z])exception{_THROWN}|{_START}exception(?=\\?[\"']?[:=]| in | while )"
+    r"|(?:(?<=unhandled )|(?<=uncaught )|(?<=caught )|(?<=unexpected )|(?<=got ))exception",
+    "traceback": r"traceback \(most",
+    "panic": rf"{_START}panic(?::|ked\b| -)",
+    "denied": rf"{_START}denied{_END}",
+    "refused": rf"{_START}refused{_END}",
+    "timed out": r"timed out",
+    "segfault": r"segfault",
+    "segmentation f": r"segmentation fault",
+    "oomkill": r"oomkilled",
+    "backoff": r"(?:(?<=crashloop)|(?<=imagepull))backoff",
+    "no such file": r"no such file",
+    "command not found": r"command not found",
+}
+_WORDS = [(stem.encode(), re.compile(rule.encode(), re.M)) for stem, rule in _STEMS.items()]
+# These count only as they are written here. Each begins with a literal, for the same reason.
+_MARKS = [
+    (stem, re.compile(rule))
+    for stem, rule in {
+        "CRIT": r"CRIT(?:ICAL)?\b",
+        "SEVERE": r"SEVERE\b",
+        "EMERG": r"EMERG(?:ENCY)?\b",
+        "critical": r"critical(?:(?<=level=critical)|(?<=\[critical)|(?<=\"critical)\")",
+        " E ": r" E (?<=\d E )",  # Android
+        "E/": r"E/(?<![^\s]E/)[\w.-]{1,60} {0,20}\( {0,6}\d",
+        "E0": r"E0(?<![^\s]E0)\d{3} \d\d:",  # Kubernetes
+        "E1": r"E1(?<![^\s]E1)\d{3} \d\d:",
+        "HTTP/": r"HTTP/\d(?:\.\d)?\"? 5\d\d\b",
+        "status": r"status(?:_?[cC]ode)?\"?[:=] ?\"?5\d\d\b(?!\.\d)",
+    }.items()
+]
+_NONE_BEFORE = re.compile(rb"(?<![\w.:,/-])(?:0|no|zero|without|not) (?:[a-z]{1,12} )?\Z")
+_NONE_AFTER = re.compile(
+    rb"""[a-z_]{0,12}(?:\(s\))?\\?["']?(?: count)? ?[:=] {0,8}
+    (?:(?:null|none|nil|<nil>|false|0|0\.0|no)(?=[,;})\]]|\ {0,8}(?:\r?$|\\n)|\ [\w.]{1,30}[:=])
+    |\\?"\\?"|''|\[\]|\{\})""".replace(b"\n    ", b""),
+    re.M,
+)
+_BRACE = re.compile(r"[{}]")
+_JSON_KEY = re.compile(r"\{\s{0,200}\\?[\"']")
+_ELEMENT = re.compile(r"(?:\[|\},)\s{0,200}\Z")
+_REACH = 1_000
+"""How far a span extends to either side of the word that reports the error."""
+_MOST_BRACES = 40
+_CLAUSE = 200
+_CLAUSE_END = re.compile(r"\\n|[{}\[\]\n]")
+
+
+def error_lines(text: str, start: int = 0, end: int | None = None) -> Iterator[tuple[int, int]]:
+    """The spans that report an error, in order and apart: lines, or in JSON the records."""
+    part = text[start:end]
+    done = 0
+    for position in _reports(part):
+        if position >= done:
+            first, last = _span(part, position)
+            yield start + max(first, done), start + last
+            done = last
+
+
+def reports_error(text: str) -> bool:
+    """Whether any line of `text` does."""
+    return bool(_reports(text))
+
+
+def may_report_error(text: str) -> bool:
+    """Whether `text` could, if its numbers were others."""
+    lowered = _lowered(text)
+    return any(stem in lowered for stem, _ in _WORDS) or any(stem in text for stem, _ in _MARKS)
+
+
+def _lowered(text: str) -> bytes:
+    """One byte for each character, so that positions carry over."""
+    return text.encode("ascii", "replace").lower()
+
+
+def _reports(text: str) -> list[int]:
+    lowered = _lowered(text)
+    positions = []
+    for stem, rule in _WORDS:
+        at = lowered.find(stem)
+        while at >= 0:
+            if (match := rule.match(lowered, at)) and not _is_negated(lowered, at, match.end()):
+                positions.append(at)
+            at = lowered.find(stem, at + 1)
+    for mark, pattern in _MARKS:
+        if mark in text:
+            positions += [found.start() for found in pattern.finditer(text)]
+    return sorted(positions)
+
+
+def _is_negated(lowered: bytes, start: int, end: int) -> bool:
+    return bool(
+        _NONE_AFTER.match(lowered, end) or _NONE_BEFORE.search(lowered, max(0, start - 22), start)
+    )
+
+
+def _span(text: str, position: int) -> tuple[int, int]:
+    low, high = max(0, position - _REACH), min(len(text), position + _REACH)
+    start = text.rfind("\n", low, position) + 1 or low
+    end = text.find("\n", position, high)
+    end = high if end < 0 else end
+    whole = (start == 0 or start > low) and (end == len(text) or end < high)
+    end -= text.endswith("\r", position, end)
+    record, listed = _record(text, position, low, high)
+    if record and (listed or not whole):
+        return record
+    if record:
+        return min(start, record[0]), max(end, record[1])
+    if whole and text.find("},", start, end) < 0:
+        return start, end
+    return _clause(text, position, start, end)
+
+
+def _record(text: str, position: int, low: int, high: int) -> tuple[tuple[int, int] | None, bool]:
+    """The array element around `position`, else the innermost object; and whether it is listed."""
+    if text.find("{", low, position) < 0:
+        return None, False
+    openings = (position - 1 - at for at in _unmatched(text[low:position][::-1], "{"))
+    closings = (position + 1 + at for at in _unmatched(text[position:high], "}"))
+    innermost = None
+    for start, end in zip(openings, closings, strict=False):
+        if not _JSON_KEY.match(text, start):
+            break
+        if _ELEMENT.search(text, max(0, start - 40), start):
+            return (start, end), True
+        innermost = innermost or (start, end)
+    if innermost and text.count("{", *innermost) > 3:
+        return None, False  # it holds other records, which did not fail
+    return innermost, False
+
+
+def _unmatched(text: str, brace: str) -> Iterator[int]:
+    depth = 0
+    for match in islice(_BRACE.finditer(text), _MOST_BRACES):
+        depth += -1 if match[0] == brace else 1
+        if depth < 0:
+            depth = 0
+            yield match.start()
+
+
+def _clause(text: str, position: int, start: int, end: int) -> tuple[int, int]:
+    """The surroundings of `position` in a line that holds much else."""
+    low, high = max(start, position - _CLAUSE), min(end, position + _CLAUSE)
+    first = max((match.end() for match in _CLAUSE_END.finditer(text, low, position)), default=low)
+    if first == low > start:
+        first = text.find(" ", low, position) + 1 or position
+    if closing := _CLAUSE_END.search(text, position + 1, high):
+        return first, closing.start()
+    space = text.rfind(" ", position + 1, high)
+    return first, space if high < end and space > 0 else high
