@@ -13,8 +13,8 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.store.base import BaseStore
 
 from contextsage.errors import CheckpointError
-from contextsage.recovery.faults import translated
-from contextsage.steps import Steps, either
+from contextsage.recovery.faults import sync_or_async, translated
+from contextsage.steps import Steps
 
 ARCHIVE_VERSION = 1
 
@@ -91,7 +91,7 @@ def _put(storage: BaseStore, thread_id: str, key: str, fields: dict[str, Any]) -
             "data": base64.b64encode(data).decode(),
         }
         # Without `index=False` a store with semantic search would send it to an embedding model.
-        yield from either(
+        yield from sync_or_async(
             lambda: storage.put(namespace, key, value, index=False),
             lambda: storage.aput(namespace, key, value, index=False),
         )
@@ -100,7 +100,7 @@ def _put(storage: BaseStore, thread_id: str, key: str, fields: dict[str, Any]) -
 def _get(storage: BaseStore, thread_id: str, key: str) -> Steps[dict[str, Any] | None]:
     namespace = _namespace(thread_id)
     with translated("read the storage"):
-        item = yield from either(
+        item = yield from sync_or_async(
             lambda: storage.get(namespace, key), lambda: storage.aget(namespace, key)
         )
         if item is None:

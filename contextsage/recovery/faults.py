@@ -1,10 +1,26 @@
-"""Turns what a checkpointer or a LangGraph store raises into our own error."""
+"""Calls a checkpointer or a LangGraph store, and turns what it raises into our own error."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from contextsage.errors import CheckpointError, ContextSageError
+from contextsage.steps import Steps, either
+
+T = TypeVar("T")
+
+
+def sync_or_async(call: Callable[[], T], acall: Callable[[], Awaitable[T]]) -> Steps[T]:
+    """Like `either`, for a backend that may have no async form: then a thread makes the call."""
+
+    async def awaited() -> T:
+        try:
+            return await acall()
+        except NotImplementedError:
+            return await asyncio.to_thread(call)
+
+    return either(call, awaited)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Recovered(Value):
     message: SerializeAsAny[BaseMessage] | None = None
     """None unless it was recovered, so that a wrong message cannot pass for the right one."""
     reason: str | None = None
-    """Why it was not recovered, with the likely cause."""
+    """Why it was not recovered, or why a summary stands where its sources should."""
 
 
 class Excerpt(Value):

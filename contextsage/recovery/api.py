@@ -1,0 +1,113 @@
+"""The public face of recovery."""
+
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.store.base import BaseStore
+
+from contextsage.errors import ConfigurationError
+from contextsage.recovery.checkpoints import Checkpoints
+from contextsage.recovery.library import Library
+from contextsage.recovery.results import Excerpt, Recovered
+from contextsage.steps import arun, run
+from contextsage.store import ProvenanceStore
+from contextsage.store.api import ThreadId
+
+
+class Recovery:
+    """Gets back the messages that compactions replaced, each checked against its record.
+
+    Each method has an async twin whose name begins with `a`. Threads may share one instance.
+
+    Args:
+        store: The store that the compactions were recorded in.
+        checkpointer: The agent's checkpointer, sync or async. It is only ever read.
+        storage: The LangGraph store of a `SlidingWindow`.
+    """
+
+    def __init__(
+        self,
+        store: ProvenanceStore,
+        checkpointer: BaseCheckpointSaver[Any] | None = None,
+        *,
+        storage: BaseStore | None = None,
+    ) -> None:
+        _check_type("store", store, ProvenanceStore)
+        if checkpointer is not None:
+            _check_type("checkpointer", checkpointer, BaseCheckpointSaver)
+        if storage is not None:
+            _check_type("storage", storage, BaseStore)
+        self.store = store
+        checkpoints = None if checkpointer is None else Checkpoints(checkpointer)
+        self._library = Library(store, checkpoints, storage)
+
+    def messages(
+        self, summary_id: str, thread_id: ThreadId | None = None, *, lineage: bool = False
+    ) -> list[Recovered]:
+        """The messages that a compaction replaced, an earlier summary included.
+
+        With `lineage`, the original messages behind it, through all generations.
+        """
+        return run(self._library.messages(summary_id, _optional(thread_id), lineage))
+
+    async def amessages(
+        self, summary_id: str, thread_id: ThreadId | None = None, *, lineage: bool = False
+    ) -> list[Recovered]:
+        """See `messages`."""
+        return await arun(self._library.messages(summary_id, _optional(thread_id), lineage))
+
+    def summary(self, summary_id: str, thread_id: ThreadId | None = None) -> Recovered:
+        """The message that a compaction made."""
+        return run(self._library.summary(summary_id, _optional(thread_id)))
+
+    async def asummary(self, summary_id: str, thread_id: ThreadId | None = None) -> Recovered:
+        """See `summary`."""
+        return await arun(self._library.summary(summary_id, _optional(thread_id)))
+
+    def fact(self, text: str, thread_id: ThreadId) -> list[Excerpt]:
+        """The passages behind `store.trace(text, thread_id)`, in the order said."""
+        return run(self._library.fact(text, _name(thread_id)))
+
+    async def afact(self, text: str, thread_id: ThreadId) -> list[Excerpt]:
+        """See `fact`."""
+        return await arun(self._library.fact(text, _name(thread_id)))
+
+    def transcript(
+        self, thread_id: ThreadId, *, checkpoint_id: str | None = None, checkpoint_ns: str = ""
+    ) -> list[Recovered]:
+        """The conversation as if it had never been compacted.
+
+        It follows the one branch that leads to `checkpoint_id`, by default the latest checkpoint.
+        A subgraph, or an agent called from a tool, has the `checkpoint_ns` that its records name.
+        """
+        return run(self._library.transcript(_name(thread_id), checkpoint_id, checkpoint_ns))
+
+    async def atranscript(
+        self, thread_id: ThreadId, *, checkpoint_id: str | None = None, checkpoint_ns: str = ""
+    ) -> list[Recovered]:
+        """See `transcript`."""
+        return await arun(self._library.transcript(_name(thread_id), checkpoint_id, checkpoint_ns))
+
+
+def library_of(recovery: Recovery) -> Library:
+    """The package's own handle on a recovery, so that the class shows only what is public."""
+    return recovery._library
+
+
+def _check_type(name: str, value: object, expected: type) -> None:
+    if not isinstance(value, expected):
+        raise ConfigurationError(
+            f"{name} must be a {expected.__name__}, not {type(value).__name__}"
+        )
+
+
+def _name(thread_id: ThreadId) -> str:
+    if not isinstance(thread_id, ThreadId):
+        raise ConfigurationError(
+            f"thread_id must be a str, a UUID or an int, not {type(thread_id).__name__}"
+        )
+    return str(thread_id)
+
+
+def _optional(thread_id: ThreadId | None) -> str | None:
+    return None if thread_id is None else _name(thread_id)
