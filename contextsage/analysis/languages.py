@@ -1,0 +1,175 @@
+r"""The languages that statements are found in. Each is a TOML file in `cues/`.
+
+Cues are matched against a sentence's *plain form*: lower case, without accents, with single spaces
+and with ` , ` for each edge of a clause, the sentence's two ends included. A cue is a regular
+expression on a line of its own that matches whole words, with three shorthands: `~` is a few words
+of the same clause, `#` a word that holds a digit, and `{name}` an entry of the file's `[terms]`.
+
+    words        common words that tell the language; or `script`, for one that has its own
+    spaced       false if words are written without spaces
+    thorough     true if a sentence without a cue is taken to be no statement
+    ignored      fillers and idioms ("please", "never mind"); each becomes a clause edge
+    question     where a question begins
+    request      a standing instruction put as a question
+    instruction  a standing instruction
+    general      one too, but common in pasted documents ("must", "at most")
+    heading      what introduces a list of instructions
+    correction   a correction
+    contrast     "X, not Y", a correction by itself; `{old}` is Y
+    replaced     other places for Y, read only in a correction
+    stops        words that end Y
+
+`contrast` and `replaced` give spans, so they are matched against the sentence as written.
+"""
+
+import re
+import tomllib
+import unicodedata
+from collections import Counter
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Any
+
+_ACCENTS = re.compile("[\u0300-\u036f\u200b-\u200f\ufeff]")
+_CLAUSE_EDGE = re.compile(r"[,;:.!?()\[\]*\"。、—–¿¡-](?:(?<![,:.-])|(?!\w)(?<!\w-)|(?<=[^\d],))")
+_GROUP = re.compile(r"(?<!\\)\((?!\?)")
+_TERM = re.compile(r"\{([a-z]+)\}")
+_NO_MATCH = "(?!)"
+# Punctuation inside a value, as in 1,819.92 or a URL, does not end it.
+_WORD = r"(?:[^\s,;:.!?()—–]|[,:.?](?=\w|/))++"
+_UNSPACED_CHARACTER = r"(?:[^,;:.!?()，；：。！？、（）]|[,:.](?=[0-9A-Za-z/]))"
+
+
+def plain_words(sentence: str) -> list[str]:
+    """The words of the sentence's plain form."""
+    if not sentence.isascii():
+        sentence = _without_accents(sentence).replace("’", "'")
+    return _CLAUSE_EDGE.sub(" , ", sentence.lower()).split()
+
+
+def _without_accents(text: str) -> str:
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    return unicodedata.normalize("NFC", bare).replace("ß", "ss")
+
+
+class Language:
+    """One language's cues, compiled when first used."""
+
+    def __init__(self, source: dict[str, Any]) -> None:
+        self._source = source
+        self._spaced: bool = source.get("spaced", True)
+        self.thorough: bool = source.get("thorough", False)
+        self.words = frozenset(_without_accents(source.get("words", "")).split())
+        self.script = re.compile(source["script"]) if "script" in source else None
+
+    @cached_property
+    def ignored(self) -> re.Pattern[str]:
+        return self._cues("ignored")
+
+    @cached_property
+    def question(self) -> re.Pattern[str]:
+        return self._cues("question")
+
+    @cached_property
+    def request(self) -> re.Pattern[str]:
+        return self._cues("request")
+
+    @cached_property
+    def instruction(self) -> re.Pattern[str]:
+        return self._cues("instruction")
+
+    @cached_property
+    def heading(self) -> re.Pattern[str]:
+        return self._cues("heading")
+
+    @cached_property
+    def correction(self) -> re.Pattern[str]:
+        return self._cues("correction")
+
+    @cached_property
+    def any_statement(self) -> re.Pattern[str]:
+        return self._cues("instruction", "general", "correction")
+
+    @cached_property
+    def contrast(self) -> re.Pattern[str]:
+        return self._places("contrast")
+
+    @cached_property
+    def replaced(self) -> re.Pattern[str]:
+        return self._places("contrast", "replaced")
+
+    def _lines(self, sections: tuple[str, ...]) -> list[str]:
+        terms = self._source.get("terms", {})
+
+        def expand(term: re.Match[str]) -> str:
+            if term[1] == "old":
+                return term[0]
+            return "(" + _TERM.sub(expand, "|".join(terms[term[1]].strip().splitlines())) + ")"
+
+        text = "\n".join(self._source.get(section, "") for section in sections)
+        return [_GROUP.sub("(?:", _TERM.sub(expand, line)) for line in text.splitlines() if line]
+
+    def _cues(self, *sections: str) -> re.Pattern[str]:
+        cues = _without_accents("|".join(self._lines(sections))) or _NO_MATCH
+        if not self._spaced:
+            return re.compile(cues.replace("~", "[^,]{0,24}").replace("#", r"\d[\d.,]{0,12} ?"))
+        cues = cues.replace("~ ", "(?:[^ ,]++ ){0,6}").replace("#", r"[^ \d]*+\d[^ ]*+")
+        return re.compile(f" (?:{cues})(?= )")
+
+    def _places(self, *sections: str) -> re.Pattern[str]:
+        stops = "|".join(self._source.get("stops", "").split()) or _NO_MATCH
+        if self._spaced:
+            word = rf"(?!(?:{stops})\b){_WORD}"
+            old = f"({word}(?: {word}){{0,4}})"
+        else:
+            old = f"((?:(?!{stops}){_UNSPACED_CHARACTER}){{1,60}})"
+        places = "|".join(self._lines(sections)).replace("{old}", old)
+        return re.compile(places or _NO_MATCH, re.IGNORECASE)
+
+
+class Languages:
+    """All the languages, and which of them a sentence is in."""
+
+    def __init__(self) -> None:
+        folder = files(__package__) / "cues"
+        self.by_name = {
+            file.name.removesuffix(".toml"): Language(tomllib.loads(file.read_text("utf-8")))
+            for file in sorted(folder.iterdir(), key=lambda file: file.name)
+            if file.name.endswith(".toml")
+        }
+        self._english, self._other = self.by_name["english"], self.by_name["other"]
+        self._speakers: dict[str, list[Language]] = {}
+        for language in self.by_name.values():
+            for word in language.words:
+                self._speakers.setdefault(word, []).append(language)
+        self._foreign_words = frozenset(self._speakers) - self._english.words
+
+    def of(self, sentence: str, words: list[str]) -> list[Language]:
+        """The likeliest languages of a sentence with these plain words; at least one."""
+        if sentence.isascii() and self._foreign_words.isdisjoint(words):
+            if not self._english.words.isdisjoint(words):
+                return [self._english]
+            return [self._english, self._other] if _is_wordy(sentence) else [self._english]
+        votes = Counter(language for word in words for language in self._speakers.get(word, ()))
+        most = max(votes.values(), default=0)
+        likeliest = [language for language, count in votes.items() if count == most]
+        written = [
+            language
+            for language in self.by_name.values()
+            if language.script and language.script.search(sentence)
+        ]
+        if most >= 2:
+            return likeliest + written
+        if not written and any(not word.isascii() and word.islower() for word in sentence.split()):
+            likeliest.append(self._other)
+        return written + likeliest or [self._english]
+
+
+def _is_wordy(sentence: str) -> bool:
+    """Whether English of this length would hardly do without any of its common words."""
+    return sum(word.isalpha() and word.islower() for word in sentence.rstrip(".!").split()) >= 4
+
+
+@cache
+def languages() -> Languages:
+    return Languages()

@@ -1,0 +1,160 @@
+"""Standing instructions and corrections, as spans of the sentences that state them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from contextsage.analysis.languages import Language, languages, plain_words
+from contextsage.analysis.prose import Sentence, own_sentences
+from contextsage.records import FactKind, Role
+
+MAX_STATEMENT_CHARACTERS = 400
+_SHORT_SENTENCE_CHARACTERS = 200
+# A longer text is mostly a pasted document, whose "must" and "at most" are not the user's rules.
+_TYPED_CHARACTERS = 1_500
+_BARE_CORRECTION_CHARACTERS = 26
+
+_QUOTATION = re.compile(r'"[^"]++"|`[^`]++`|“[^“”]++”|„[^„“]++“|«[^«»]++»|「[^「」]++」')
+_QUESTION_END = re.compile(r"[?？؟][!！\"'”’)）*]{0,3}\Z")
+_DIGIT = re.compile(r"\d")
+
+Span = tuple[int, int]
+
+
+class Statement(NamedTuple):
+    """An instruction or a correction."""
+
+    kind: FactKind
+    start: int
+    end: int
+    must_keep: bool
+    replaced: tuple[Span, ...] = ()
+    """What a correction withdraws: the Y of "X, not Y". Empty if it names nothing."""
+
+
+def find_statements(text: str, role: Role, start: int, end: int) -> list[Statement]:
+    """The statements of `text[start:end]`, in order and without overlap.
+
+    Users and system messages give instructions; only users correct.
+    """
+    if role is not Role.USER and role is not Role.SYSTEM:
+        return []
+    from_user = role is Role.USER
+    typed = not from_user or end - start <= _TYPED_CHARACTERS
+    found: list[Statement] = []
+    lead: Statement | None = None  # says little without the sentences that follow it
+    for sentence in own_sentences(text, start, end, MAX_STATEMENT_CHARACTERS):
+        if lead and _completes(text, lead, sentence):
+            rest = _read(text, sentence, from_user, typed)
+            _attach(found, lead, sentence, rest.replaced if rest else ())
+            lead = lead if sentence.listed else None
+            continue
+        statement = _read(text, sentence, from_user, typed)
+        if statement:
+            found.append(statement)
+        lead = _lead(text, sentence, statement, typed)
+    return found
+
+
+def _lead(text: str, sentence: Sentence, found: Statement | None, typed: bool) -> Statement | None:
+    """The sentence as a statement, if it heads a list or is a bare "Scratch that."."""
+    start, end, _ = sentence
+    if text[end - 1] in ":：":
+        if found and found.must_keep:
+            return found
+        words = plain_words(text[start:end])
+        plain = f" , {' '.join(words)} , "
+        if any(language.heading.search(plain) for language in languages().by_name.values()):
+            return Statement(FactKind.INSTRUCTION, start, end, typed)
+    elif found and found.kind is FactKind.CORRECTION and not found.replaced:
+        bare = end - start <= _BARE_CORRECTION_CHARACTERS and not _DIGIT.search(text, start, end)
+        return found if bare else None
+    return None
+
+
+def _completes(text: str, lead: Statement, sentence: Sentence) -> bool:
+    if text[lead.end - 1] in ":：":
+        return sentence.listed
+    return not sentence.listed and sentence.start - lead.end <= len("\r\n")
+
+
+def _attach(
+    found: list[Statement], lead: Statement, sentence: Sentence, replaced: tuple[Span, ...]
+) -> None:
+    """Lengthens the lead's statement by the sentence, or starts another when that one is full."""
+    last = found.pop() if found and found[-1].start >= lead.start else lead
+    if sentence.end - last.start > MAX_STATEMENT_CHARACTERS:
+        found.append(last)
+        last = lead._replace(start=sentence.start, replaced=())
+    if lead.kind is not FactKind.CORRECTION:
+        replaced = ()
+    found.append(last._replace(end=sentence.end, replaced=last.replaced + replaced))
+
+
+def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statement | None:
+    start, end, _ = sentence
+    written = text[start:end]
+    words = plain_words(_unquoted(written))
+    plain = f" , {' '.join(words)} , "
+    asks = _QUESTION_END.search(written[-4:]) is not None
+    unread = False
+    for language in languages().of(written, words):
+        cleared = language.ignored.sub(" , ", plain).replace("  ", " ")
+        stated = _before_question(language, cleared, asks)
+        if stated != cleared and language.request.search(cleared):
+            return Statement(FactKind.INSTRUCTION, start, end, True)
+        if not stated.strip(" ,"):
+            return None
+        if found := _match(language, stated, written, start, from_user, typed):
+            return found
+        unread = unread or (not language.thorough and stated == cleared and _says_much(stated))
+    if unread and from_user and end - start <= _SHORT_SENTENCE_CHARACTERS:
+        return Statement(FactKind.INSTRUCTION, start, end, False)
+    return None
+
+
+def _match(
+    language: Language, stated: str, written: str, start: int, from_user: bool, typed: bool
+) -> Statement | None:
+    end = start + len(written)
+    cued = language.any_statement.search(stated) is not None
+    contrast = language.contrast.search(written) if typed else None
+    if not cued and not contrast:
+        return None
+    if from_user:
+        # "Always use tabs, not spaces" is a rule; "at most 5, not 6" withdraws a value.
+        withdraws = contrast and (not cued or _DIGIT.search(contrast[0]))
+        if withdraws or language.correction.search(stated):
+            replaced = tuple(_replaced(language, written, start))
+            return Statement(FactKind.CORRECTION, start, end, typed or bool(replaced), replaced)
+    firm = typed or language.instruction.search(stated) is not None
+    return Statement(FactKind.INSTRUCTION, start, end, firm)
+
+
+def _replaced(language: Language, written: str, offset: int) -> Iterator[Span]:
+    for place in language.replaced.finditer(written):
+        if place.lastindex and (old := place[place.lastindex].strip()):
+            start = offset + written.index(old, place.start(place.lastindex))
+            yield start, start + len(old)
+
+
+def _unquoted(written: str) -> str:
+    """Quoted words are someone else's, unless they are the whole sentence."""
+    return written if _QUOTATION.fullmatch(written) else _QUOTATION.sub(" _ ", written)
+
+
+def _before_question(language: Language, plain: str, asks: bool) -> str:
+    """What is stated before any question: "I'm vegan, what can I eat?" holds a constraint."""
+    if question := language.question.search(plain):
+        edge = plain.rfind(" , ", 0, question.start() + len(" , "))
+    elif asks:
+        edge = plain.rstrip(" ,").rfind(" , ")
+    else:
+        return plain
+    return plain[: max(edge, 0)] + " , "
+
+
+def _says_much(plain: str) -> bool:
+    """More than a greeting or a name. Scripts without spaces take more bytes for each letter."""
+    words = [word for word in plain.split() if word != "," and not _DIGIT.search(word)]
+    return len(words) >= 3 or len("".join(words).encode(errors="replace")) >= 18
