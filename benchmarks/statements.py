@@ -1,0 +1,92 @@
+"""How many stated instructions and corrections are found, and how many are found falsely.
+
+    python -m benchmarks.statements [--misses]
+
+The messages in `statements_data/` are model-written and model-labelled, and were split at random
+into two halves before the cues were tuned. Tune on `development.tsv` only: `--misses` prints
+nothing from `held_out.tsv`.
+
+kept         instructions that come back as a statement, must-keep or not
+must-keep    instructions that come back as a must-keep statement
+corrections  corrections that come back as a correction
+false        messages that are neither, and come back as a must-keep statement
+any false    the same, counting statements that are only listed while the budget lasts
+"""
+
+import argparse
+import csv
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from contextsage.analysis.statements import Statement, find_statements
+from contextsage.records import FactKind, Role
+
+DATA = Path(__file__).with_name("statements_data")
+
+
+class Example(NamedTuple):
+    language: str
+    label: str
+    text: str
+    found: list[Statement]
+
+
+class Measure(NamedTuple):
+    label: str
+    counts: Callable[[Statement], bool]
+
+    def tally(self, examples: Sequence[Example]) -> tuple[int, int]:
+        """How many of the examples with this label count, and how many there are."""
+        labelled = [example for example in examples if example.label == self.label]
+        return sum(any(map(self.counts, example.found)) for example in labelled), len(labelled)
+
+
+MEASURES = {
+    "kept": Measure("instruction", lambda found: True),
+    "must-keep": Measure("instruction", lambda found: found.must_keep),
+    "corrections": Measure("correction", lambda found: found.kind is FactKind.CORRECTION),
+    "false": Measure("none", lambda found: found.must_keep),
+    "any false": Measure("none", lambda found: True),
+}
+
+
+def read_examples(half: str) -> list[Example]:
+    with (DATA / f"{half}.tsv").open(encoding="utf-8", newline="") as file:
+        _, *rows = csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+    return [
+        Example(language, label, text, find_statements(text, Role.USER, 0, len(text)))
+        for language, label, text in rows
+    ]
+
+
+def print_table(half: str, examples: Sequence[Example]) -> None:
+    groups: dict[str, list[Example]] = {}
+    for example in examples:
+        groups.setdefault(example.language, []).append(example)
+    print(f"| {half} | {' | '.join(MEASURES)} |\n{'|---' * (len(MEASURES) + 1)}|")
+    for name, group in {**groups, "all": examples}.items():
+        tallies = [measure.tally(group) for measure in MEASURES.values()]
+        cells = [f"{hits}/{total} ({hits / total:.0%})" if total else "" for hits, total in tallies]
+        print(f"| {name} | {' | '.join(cells)} |")
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--misses", action="store_true", help="list the development half's errors")
+    development = read_examples("development")
+    if not parser.parse_args().misses:
+        print_table("development", development)
+        print_table("held out", read_examples("held_out"))
+        return
+    for example in development:
+        kinds = {found.kind.value for found in example.found if found.must_keep} or {"none"}
+        if example.label not in kinds:
+            print(f"{example.label}, found {' and '.join(sorted(kinds))}: {example.text}")
+
+
+if __name__ == "__main__":
+    main()
