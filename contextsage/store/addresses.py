@@ -38,7 +38,7 @@ def backend_for(database: Address) -> Backend:
         return SQLite(_file(name))
     url = _parse(name)
     if url.get_backend_name() == "sqlite":
-        return SQLite(_file_of(url))
+        return SQLite(_file_of(url), read_only=url.query.get("mode") == "ro")
     if url.get_backend_name() in ("postgres", "postgresql"):
         return Postgres(url)
     raise ConfigurationError(
@@ -63,12 +63,20 @@ def _parse(name: str) -> URL:
         url = make_url(name)
     except (ArgumentError, ValueError):
         url = None
-    if url is None or "@" in (url.host or ""):
+    if url is None or _has_stray_at(name, url):
         raise ConfigurationError(
             "the database URL cannot be read: write sqlite:///FILE or "
             "postgresql://USER:PASSWORD@HOST/NAME, with @ in a password as %40"
         )
     return url
+
+
+def _has_stray_at(name: str, url: URL) -> bool:
+    """Whether the rest of a password that holds `@` would be shown as the host or the database."""
+    if url.password is None:
+        return False
+    after_password = name.partition("://")[2].partition(":")[2].partition("@")[2]
+    return "@" in after_password.partition("=")[0]
 
 
 def _file_of(url: URL) -> Path | None:

@@ -85,7 +85,7 @@ class ProvenanceStore:
 
     def close(self) -> None:
         """Closes the store's own connections. An engine that was handed in is left open."""
-        self._database.backend.close()
+        self._database.close()
 
     def exists(self) -> bool:
         """Whether the database holds a store. One that does not reads as empty."""
@@ -191,9 +191,7 @@ class ProvenanceStore:
 
         Only `heads` that were exported earlier can reveal a removed tail or thread.
         """
-        with self._database.reading() as connection:
-            key = self._database.key(connection) if connection else None
-            return verification.verify(connection, key, _optional(thread_id), heads)
+        return verification.verify(self._database, _optional(thread_id), heads)
 
     def heads(
         self,

@@ -35,6 +35,8 @@ _COPIED_FIELDS = (
     "key_id",
 )
 
+_NEW_THREAD = insert(tables.threads)
+_NEW_RECORD = insert(compactions)
 _RECORDED = select(compactions.c.summary_id).where(
     compactions.c.thread_key == bindparam("thread_key"),
     compactions.c.summary_key == bindparam("summary_key"),
@@ -57,9 +59,9 @@ def append(database: Database, entries: Sequence[Entry]) -> None:
         for row, parts in prepared:
             if connection.scalar(_RECORDED, row) == row["summary_id"]:
                 continue
-            row["sequence"], row["previous_hash"] = link[0] + 1, link[1]
+            row["sequence"], row["previous_hash"] = codes.stored(int, link[0]) + 1, link[1]
             row["hash"] = _sealed(key, thread, row, parts)
-            connection.execute(insert(compactions), row)
+            connection.execute(_NEW_RECORD, row)
             record = (row["thread_key"], row["sequence"])
             for table, columns in zip(tables.PARTS, parts, strict=True):
                 if columns:
@@ -76,7 +78,7 @@ def _open_thread(connection: Connection, thread_id: str) -> Mapping[Any, Any]:
             "sort_key": codes.id_bytes(thread_id)[: tables.SORT_KEY_BYTES],
             "chain_id": secrets.token_bytes(16),
         }
-        connection.execute(insert(tables.threads), row)
+        connection.execute(_NEW_THREAD, row)
         return row
     if found["thread_id"] != thread_id:
         raise StoreError("another thread ID holds this thread's key; run `contextsage verify`")

@@ -1,17 +1,15 @@
 """What differs between the two databases."""
 
 import os
+import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Table
-
-WAIT_SECONDS = 5
-"""The longest wait for a lock or a connection."""
 
 Columns = Sequence[Sequence[Any]]
 """Rows, given column by column."""
@@ -25,11 +23,14 @@ class Backend(ABC):
     key_file: Path | None = None
     in_memory = False
     upgrades_itself = False
+    wait_seconds: float = 5
+    """The longest wait for a lock or a connection."""
 
     def __init__(self, borrowed: Engine | None) -> None:
         self._borrowed = borrowed
         self._own: Engine | None = None
         self._process = os.getpid()
+        self._creation = threading.Lock()
 
     @property
     def engine(self) -> Engine:
@@ -37,8 +38,10 @@ class Backend(ABC):
         if self._borrowed is not None:
             return self._borrowed
         if self._own is None:
-            self._own = self._create_engine()
-            weakref.finalize(self, _dispose, self._own, os.getpid())
+            with self._creation:
+                if self._own is None:
+                    self._own = self._create_engine()
+                    weakref.finalize(self, _dispose, self._own, os.getpid())
         elif self._process != os.getpid():
             # The pooled connections are those of the process that this one was forked from.
             self._own.dispose(close=False)
@@ -53,6 +56,10 @@ class Backend(ABC):
     def is_absent(self) -> bool:
         """Whether connecting would create the database."""
         return False
+
+    def tolerating_damage(self, connection: Connection) -> AbstractContextManager[None]:
+        """Meanwhile, text that is not UTF-8 is read with lone surrogates, and is no error."""
+        return nullcontext()
 
     @abstractmethod
     def _create_engine(self) -> Engine: ...

@@ -20,6 +20,9 @@ from contextsage.records import (
 )
 
 E = TypeVar("E", bound=StrEnum)
+T = TypeVar("T")
+
+DAMAGED = "a record is damaged; run `contextsage verify`"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -119,12 +122,22 @@ def limits_in(mask: int) -> tuple[Limit, ...]:
 
 def to_microseconds(moment: datetime) -> int:
     """Microseconds since 1970. As everywhere in Python, a naive time is local."""
-    return (moment.astimezone(UTC) - _EPOCH) // _MICROSECOND
+    return ((moment if moment.tzinfo else moment.astimezone()) - _EPOCH) // _MICROSECOND
 
 
 def from_microseconds(microseconds: int) -> datetime:
     """The inverse of `to_microseconds`, in UTC."""
-    return _EPOCH + microseconds * _MICROSECOND
+    try:
+        return _EPOCH + microseconds * _MICROSECOND
+    except (OverflowError, TypeError):
+        raise StoreError(DAMAGED) from None
+
+
+def stored(kind: type[T], value: object) -> T:
+    """A value from a column of that type. SQLite lets an edit put any type there."""
+    if not isinstance(value, kind):
+        raise StoreError(DAMAGED)
+    return value
 
 
 def id_bytes(identifier: str) -> bytes:

@@ -13,7 +13,8 @@ from contextsage.fingerprints import Fingerprinter
 from contextsage.records import Upgrade
 from contextsage.store import schema
 from contextsage.store.addresses import Address, backend_for
-from contextsage.store.keys import Keyring, key_ids
+from contextsage.store.codes import DAMAGED
+from contextsage.store.keys import Keyring, key_ids_in_use, registered_key_ids
 
 
 class Database:
@@ -34,7 +35,9 @@ class Database:
                 return
             with self.backend.transaction(write=False) as connection:
                 revision = self._revision(connection)
-                if revision is not None and revision < schema.REVISION:
+                if revision is None:
+                    schema.check_empty(connection)
+                elif revision < schema.REVISION:
                     raise schema.too_old(revision)
                 yield None if revision is None else connection
 
@@ -51,8 +54,19 @@ class Database:
 
     def key(self, connection: Connection) -> Fingerprinter | None:
         """The checked key, or None if nothing was ever written."""
-        accepted = key_ids(connection)
+        # Emptying the table of keys must not make room for another key.
+        accepted = registered_key_ids(connection) or key_ids_in_use(connection)
         return self.keyring.matching(accepted) if accepted else None
+
+    def is_absent(self) -> bool:
+        """See `Backend.is_absent`."""
+        with self._failing_to("read"):
+            return self.backend.is_absent()
+
+    def close(self) -> None:
+        """See `Backend.close`. A database in memory ends here."""
+        self._has_version_table = False
+        self.backend.close()
 
     def upgrade(self) -> Upgrade:
         """Brings the schema up to date. It needs no key."""
@@ -82,7 +96,9 @@ class Database:
     def _migrate(self, connection: Connection) -> Upgrade:
         self.backend.lock(connection, schema.SETUP_LOCK)
         before = self._revision(connection)
-        if before is not None and before >= schema.REVISION:
+        if before is None:
+            schema.check_empty(connection)
+        elif before >= schema.REVISION:
             return Upgrade(before=before, after=before)
         schema.migrate(connection)
         return Upgrade(before=before, after=schema.REVISION)
@@ -105,6 +121,6 @@ class Database:
 
 def _describe(cause: BaseException | None) -> str:
     if isinstance(cause, ValidationError):
-        return "a record is damaged; run `contextsage verify`"
+        return DAMAGED
     # Later lines quote the statement or the row.
     return str(cause).strip().partition("\n")[0] or type(cause).__name__

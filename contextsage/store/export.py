@@ -23,7 +23,15 @@ Format = Literal["jsonl", "csv", "prov"]
 _CSV_COLUMNS = [name for name in Compaction.model_fields if name not in ("sources", "facts")]
 # What a spreadsheet would run as a formula, or turn into a number or date that reads differently.
 _NOT_PLAIN_TEXT = re.compile(
-    r"[\s'=+\-@＝＋－＠]|(?:0\d+|\d{12,}|\d+[eE][-+]?\d+|\d+(?:[-/.:,]\d+)+)\Z"
+    r"""
+      [\s'=+\-@＝＋－＠]
+    | (?![1-9]\d{0,10}\Z)
+      (?: [$€£(.]? \d [-\d/.:,% )]* (?: e[-+]?\d+ | [ap]m )?
+        | (?:\d+[-/ ]?)? (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ]?\d+
+        | true | false
+      )\Z
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -95,7 +103,7 @@ def _write_json_lines(records: Iterable[Compaction], file: TextIO) -> None:
 
 
 def _write_csv(records: Iterable[Compaction], file: TextIO) -> None:
-    writer = csv.writer(file)
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_CSV_COLUMNS)
     for record in records:
         fields = record.model_dump(mode="json")

@@ -1,7 +1,7 @@
 """Conditions on records that several queries share."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, exists
 
@@ -28,13 +28,17 @@ _FAILED = [
 ]
 
 
-class Filters(NamedTuple):
+@dataclass(frozen=True)
+class Filters:
     """What a record must meet, all at once."""
 
     since: datetime | None = None
     until: datetime | None = None
     unsourced: bool = False
     failed: bool = False
+
+    def __post_init__(self) -> None:
+        self.conditions()  # a bad argument is refused even where there is no store to ask
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """The same, on the table of compactions."""
@@ -53,4 +57,7 @@ class Filters(NamedTuple):
 def _moment(name: str, moment: datetime) -> int:
     if not isinstance(moment, datetime):
         raise ConfigurationError(f"{name} must be a datetime, not {type(moment).__name__}")
-    return codes.to_microseconds(moment)
+    try:
+        return codes.to_microseconds(moment)
+    except (ValueError, OverflowError):
+        raise ConfigurationError(f"{name} is out of range for a local time") from None

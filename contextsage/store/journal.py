@@ -20,8 +20,8 @@ class Journal:
     def fingerprinter(self, *, create: bool = False) -> Fingerprinter:
         """The store's key, checked once. With `create`, an empty store is set up and gets one."""
         database = self._database
-        if database.keyring.checked and not database.backend.is_absent():
-            return database.keyring.checked
+        if (checked := database.keyring.checked) and not database.is_absent():
+            return checked
         if create:
             try:
                 return self._stored_key() or self._new_key()

@@ -15,13 +15,17 @@ from contextsage.store.backend import Backend
 KEY_VARIABLE = "CONTEXTSAGE_KEY"
 
 _REGISTERED = select(tables.keys.c.key_id)
-_IN_USE = select(tables.compactions.c.key_id).limit(1)
+_IN_USE = [select(table.c.key_id).limit(1) for table in (tables.compactions, tables.erasures)]
 
 
-def key_ids(connection: Connection) -> Collection[str]:
+def registered_key_ids(connection: Connection) -> list[str]:
     """The IDs of the keys that the store accepts; none before its first write."""
-    # Emptying the table of keys must not make room for another key.
-    return connection.scalars(_REGISTERED).all() or connection.scalars(_IN_USE).all()
+    return [str(key_id) for key_id in connection.scalars(_REGISTERED)]
+
+
+def key_ids_in_use(connection: Connection) -> list[str]:
+    """The key IDs that one record and one tombstone name."""
+    return [str(key_id) for query in _IN_USE for key_id in connection.scalars(query)]
 
 
 class Keyring:
@@ -46,7 +50,7 @@ class Keyring:
             if found.key_id not in accepted:
                 raise StoreKeyError(
                     f"wrong key for the store at {self._backend.location}: it was made with key "
-                    f"ID {', '.join(accepted)}, but "
+                    f"ID {', '.join(dict.fromkeys(accepted))}, but "
                     f"{self._origin if self._given else self._backend.key_file} has {found.key_id}"
                 )
             self.checked = found

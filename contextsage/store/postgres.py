@@ -1,5 +1,6 @@
 """PostgreSQL through psycopg 3. Nothing outlives a transaction, so PgBouncer may pool them."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import repeat
@@ -9,15 +10,8 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
 from contextsage.errors import StoreError
-from contextsage.store.backend import WAIT_SECONDS, Backend, Columns
+from contextsage.store.backend import Backend, Columns
 
-_CONNECTION_DEFAULTS = {
-    "connect_timeout": WAIT_SECONDS,
-    "tcp_user_timeout": WAIT_SECONDS * 1000,
-    "keepalives_idle": WAIT_SECONDS,
-    "keepalives_interval": 1,
-    "client_encoding": "utf8",
-}
 # Every query has an index. A plan that scans a table because it was small when last analyzed
 # would make the foreign key checks of one large record quadratic. Joins are written in their best
 # order, and seeking another takes longer than running them.
@@ -38,12 +32,20 @@ class Postgres(Backend):
         self.location = shown.render_as_string()
 
     def _create_engine(self) -> Engine:
-        defaults = {k: v for k, v in _CONNECTION_DEFAULTS.items() if k not in self._url.query}
+        wait = math.ceil(self.wait_seconds)
+        defaults = {
+            "connect_timeout": wait,
+            "tcp_user_timeout": wait * 1000,
+            "keepalives_idle": wait,
+            "keepalives_interval": 1,
+            "client_encoding": "utf8",
+        }
+        unset = {name: value for name, value in defaults.items() if name not in self._url.query}
         try:
             return create_engine(
                 self._url,
-                connect_args={**defaults, "prepare_threshold": None},
-                pool_timeout=WAIT_SECONDS,
+                connect_args={**unset, "prepare_threshold": None},
+                pool_timeout=wait,
                 hide_parameters=True,
             )
         except ImportError as error:
@@ -71,7 +73,7 @@ class Postgres(Backend):
                 isolation_level="READ COMMITTED" if write else "REPEATABLE READ"
             )
             with connection.begin():
-                connection.execute(_SETTINGS, {"wait": f"{WAIT_SECONDS * 1000:.0f}ms"})
+                connection.execute(_SETTINGS, {"wait": f"{self.wait_seconds * 1000:.0f}ms"})
                 yield connection
 
     def lock(self, connection: Connection, key: int) -> None:

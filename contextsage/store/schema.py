@@ -29,6 +29,15 @@ def has_version_table(connection: Connection) -> bool:
     return inspect(connection).has_table(tables.VERSION_TABLE)
 
 
+def check_empty(connection: Connection) -> None:
+    """A store that has lost its revision must not pass for an empty database."""
+    if inspect(connection).has_table(tables.compactions.name):
+        raise SchemaError(
+            f"the database has a store's tables, but no revision in {tables.VERSION_TABLE}: "
+            "restore that table from a backup"
+        )
+
+
 def revision_of(connection: Connection) -> str | None:
     """The revision in the version table. A newer one must itself allow code as old as this."""
     revision: str | None = connection.scalar(_CURRENT)

@@ -5,6 +5,7 @@ import random
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -21,12 +22,12 @@ from sqlalchemy import (
     create_engine,
 )
 
-from contextsage.store.backend import WAIT_SECONDS, Backend, Columns
+from contextsage.store.backend import Backend, Columns
 
 DEFAULT_FOLDER = ".contextsage"
 
 _CACHE_KIB = 32_000
-_PARAMETERS_PER_STATEMENT = 999  # the lowest limit among SQLite's builds
+_ROWS_PER_STATEMENT = 50
 
 
 class SQLite(Backend):
@@ -34,9 +35,13 @@ class SQLite(Backend):
 
     upgrades_itself = True
 
-    def __init__(self, path: Path | None, borrowed: Engine | None = None) -> None:
+    def __init__(
+        self, path: Path | None, borrowed: Engine | None = None, *, read_only: bool = False
+    ) -> None:
         super().__init__(borrowed)
         self._path = path
+        self._read_only = read_only
+        self._inode: int | None = None
         self.location = str(path or ":memory:")
         self.key_file = Path(f"{path}.key") if path else None
         self.in_memory = path is None
@@ -44,20 +49,38 @@ class SQLite(Backend):
         self._turn = threading.RLock() if path is None else nullcontext()
 
     def is_absent(self) -> bool:
-        if self._path is None or self._path.exists():
+        if self._path is None:
             return False
-        # Pooled connections would go on writing to a file that was deleted.
-        self.close()
-        return True
+        try:
+            inode = self._path.stat().st_ino
+        except FileNotFoundError:
+            inode = None
+        if inode is None or self._inode not in (None, inode):
+            # Pooled connections would go on writing to a file that was deleted or replaced.
+            self.close()
+        self._inode = inode
+        return inode is None
+
+    @contextmanager
+    def tolerating_damage(self, connection: Connection) -> Iterator[None]:
+        driver = _driver(connection)
+        before = driver.text_factory
+        driver.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
+        try:
+            yield
+        finally:
+            driver.text_factory = before
 
     def _create_engine(self) -> Engine:
         if self._path is None:
             return _engine(":memory:", poolclass=StaticPool)
-        return _engine(self._path.as_uri(), poolclass=QueuePool, max_overflow=-1)
+        _POOLED.add(self)
+        uri = self._path.as_uri() + ("?mode=ro" if self._read_only else "")
+        return _engine(uri, poolclass=QueuePool, max_overflow=-1)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
-        if write and self._path and self.is_absent():
+        if write and self._path and not self._read_only and self.is_absent():
             _make_folder(self._path.parent)
         with self._connected(write=write) as (connection, driver), connection.begin():
             if driver.in_transaction:  # the application's engine began one, of the wrong sort
@@ -66,8 +89,8 @@ class SQLite(Backend):
                 driver.execute("BEGIN")
             else:
                 if self._borrowed is None and not _pragma(driver, "page_count"):
-                    _execute_when_free(driver, "PRAGMA journal_mode = WAL")
-                _execute_when_free(driver, "BEGIN IMMEDIATE")
+                    _execute_when_free(driver, "PRAGMA journal_mode = WAL", self.wait_seconds)
+                _execute_when_free(driver, "BEGIN IMMEDIATE", self.wait_seconds)
             yield connection
 
     def lock(self, connection: Connection, key: int) -> None:
@@ -83,12 +106,16 @@ class SQLite(Backend):
         for offset, column in enumerate(columns):
             values[offset::width] = map(bytearray, column) if type(column[0]) is bytes else column
         prefix = f"INSERT OR FAIL INTO {table.name} ({', '.join(table.columns.keys())}) VALUES "
-        batch = (_PARAMETERS_PER_STATEMENT - len(record)) // width * width
-        driver = _driver(connection)
-        for start in range(0, len(values), batch):
-            chunk = values[start : start + batch]
-            rows = ",".join([f"(?1,?2{',?' * width})"] * (len(chunk) // width))
-            driver.execute(prefix + rows, (*record, *chunk))
+        done = 0
+        for rows in (_ROWS_PER_STATEMENT, 1):
+            step = rows * width
+            starts = range(done, len(values) - step + 1, step)
+            if starts:
+                _driver(connection).executemany(
+                    prefix + ",".join([f"(?1,?2{',?' * width})"] * rows),
+                    ((*record, *values[start : start + step]) for start in starts),
+                )
+                done = starts[-1] + step
 
     def purge(self) -> bool:
         # `secure_delete` is not enough: a page that was split keeps stale copies of its rows.
@@ -107,13 +134,28 @@ class SQLite(Backend):
             engine = _engine(f"{self._path.as_uri()}?immutable=1", poolclass=NullPool)
         with self._turn, engine.connect() as connection:
             driver = _driver(connection)
-            with _busy_timeout(driver, WAIT_SECONDS):
+            with _busy_timeout(driver, self.wait_seconds):
                 yield connection, driver
+
+
+_POOLED: weakref.WeakSet[SQLite] = weakref.WeakSet()
+
+
+def _close_before_fork() -> None:
+    """A child that inherits a connection believes that it holds its parent's file locks."""
+    for backend in list(_POOLED):
+        backend.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_before_fork)
 
 
 def _engine(uri: str, **pool: Any) -> Engine:
     def connect() -> sqlite3.Connection:
-        driver = sqlite3.connect(uri, uri=True, timeout=WAIT_SECONDS, check_same_thread=False)
+        driver = sqlite3.connect(
+            uri, uri=True, timeout=Backend.wait_seconds, check_same_thread=False
+        )
         try:
             driver.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         except sqlite3.Error:
@@ -134,7 +176,9 @@ def _pragma(driver: sqlite3.Connection, name: str) -> Any:
 
 def _is_sealed(path: Path) -> bool:
     """Whether the file is whole, in a folder where SQLite cannot make the side files of a read."""
-    return not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    if os.access(path.parent, os.W_OK):
+        return False
+    return not any(Path(f"{path}-{side}").exists() for side in ("wal", "journal"))
 
 
 def _make_folder(folder: Path) -> None:
@@ -153,9 +197,9 @@ def _busy_timeout(driver: sqlite3.Connection, seconds: float) -> Iterator[None]:
         _pragma(driver, f"busy_timeout = {before}")
 
 
-def _execute_when_free(driver: sqlite3.Connection, statement: str) -> None:
+def _execute_when_free(driver: sqlite3.Connection, statement: str, seconds: float) -> None:
     """SQLite's own wait looks ever less often, so busy writers starve the one that came first."""
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + seconds
     with _busy_timeout(driver, 0):
         while True:
             try:

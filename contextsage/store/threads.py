@@ -97,7 +97,12 @@ def list_heads(connection: Connection, thread_id: str | None, window: Window) ->
 
 def head_of(thread_id: str, chain_id: bytes, link: tuple[int, bytes]) -> Head:
     """A link as a public value."""
-    return Head(thread_id=thread_id, chain_id=chain_id.hex(), sequence=link[0], hash=link[1].hex())
+    return Head(
+        thread_id=thread_id,
+        chain_id=codes.stored(bytes, chain_id).hex(),
+        sequence=link[0],
+        hash=codes.stored(bytes, link[1]).hex(),
+    )
 
 
 def _named(connection: Connection, thread_id: str | None) -> AnySelect:

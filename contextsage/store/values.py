@@ -25,8 +25,8 @@ def compaction_of(
         trigger_reason=codes.TRIGGER_REASONS.member(fields["trigger_reason"]),
         validation_status=codes.VALIDATION_STATUSES.member(fields["validation_status"]),
         recovery_status=codes.RECOVERY_STATUSES.member(fields["recovery_status"]),
-        skipped=codes.limits_in(fields["skipped"]),
-        summary_digest=fields["summary_digest"].hex(),
+        skipped=codes.limits_in(codes.stored(int, fields["skipped"])),
+        summary_digest=codes.stored(bytes, fields["summary_digest"]).hex(),
         parent_ids=[parent.parent_id for parent in parents],
         missing_parent_ids=[parent.parent_id for parent in parents if not parent.recorded],
         sources=[source_of(fields["summary_id"], row) for row in sources],
@@ -44,7 +44,7 @@ def source_of(summary_id: str, row: AnyRow) -> Source:
         role=codes.ROLES.member(role),
         position=position,
         ordinal=ordinal,
-        digest=digest.hex(),
+        digest=codes.stored(bytes, digest).hex(),
         shown=shown,
         derived=derived,
     )
@@ -74,7 +74,7 @@ def facts_of(record: AnyRow, facts: Iterable[AnyRow], mentions: Iterable[AnyRow]
         by_number[number].append(mention_of(whereabouts, place))
     return [
         Fact(
-            fact_id=fact_id.hex(),
+            fact_id=codes.stored(bytes, fact_id).hex(),
             kind=codes.FACT_KINDS.member(kind),
             disposition=codes.DISPOSITIONS.member(disposition),
             must_keep=must_keep,

@@ -5,9 +5,12 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, Table, bindparam, literal, select
 
+from contextsage.errors import ConfigurationError
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import Head, Problem, ProblemKind, Verification
 from contextsage.store import chain, codes, scanning, tables
+from contextsage.store.database import Database
+from contextsage.store.keys import key_ids_in_use, registered_key_ids
 from contextsage.store.scanning import Rows
 from contextsage.store.tables import AnyRow, AnySelect, compactions, erasures, threads
 
@@ -18,36 +21,54 @@ _LINK = (
     .where(compactions.c.sequence == bindparam("sequence", type_=BigInteger))
 )
 _TOMBSTONES = select(erasures).where(erasures.c.thread_tag == bindparam("thread_tag"))
+_KEYS_CHANGED = Problem(
+    kind=ProblemKind.CHANGED,
+    thread_id=None,
+    summary_id=None,
+    detail=f"the table {tables.keys.name} was changed: it must name the store's key, and no other",
+)
+# Where no row names a key there is no hash to check, but there may be rows left of records.
+_NO_KEY = Fingerprinter("no key")
 
 
-def verify(
-    connection: Connection | None,
-    key: Fingerprinter | None,
-    thread_id: str | None,
-    heads: Iterable[Head],
-) -> Verification:
-    """Checks one thread or all. With no key, the store is one that was never written to."""
-    wanted = (head for head in heads if thread_id in (None, head.thread_id))
-    if connection is None or key is None:
-        problems = tuple(map(_head_mismatch, wanted))
-        return Verification(ok=not problems, problems=problems, threads=0, records=0)
-    audit = _Audit(connection, key)
-    problems = (
-        *audit.chains(thread_id),
-        *audit.tombstones(thread_id),
-        *(_head_mismatch(head) for head in wanted if not audit.accounts_for(head)),
-    )
+def verify(database: Database, thread_id: str | None, heads: Iterable[Head]) -> Verification:
+    """Checks one thread or all, in one snapshot."""
+    wanted = _heads_of(thread_id, heads)
+    with database.reading() as connection:
+        if connection is None:
+            problems = tuple(map(_head_mismatch, wanted))
+            return Verification(ok=not problems, problems=problems, threads=0, records=0)
+        with database.backend.tolerating_damage(connection):
+            registered = registered_key_ids(connection)
+            named = [*registered, *key_ids_in_use(connection)]
+            key = database.keyring.matching(named) if named else _NO_KEY
+            audit = _Audit(connection, key)
+            problems = (
+                *([_KEYS_CHANGED] if named and registered != [key.key_id] else []),
+                *audit.chains(thread_id),
+                *audit.tombstones(thread_id),
+                *(_head_mismatch(head) for head in wanted if not audit.accounts_for(head)),
+            )
     return Verification(
         ok=not problems, problems=problems, threads=audit.threads, records=audit.records
     )
 
 
+def _heads_of(thread_id: str | None, heads: Iterable[Head]) -> Iterator[Head]:
+    for head in heads:
+        if not isinstance(head, Head):
+            raise ConfigurationError(f"heads must hold Head values, not {type(head).__name__}")
+        if thread_id in (None, head.thread_id):
+            yield head
+
+
 class _Chain:
     """One thread's chain, as far as it has been read."""
 
-    def __init__(self, thread_key: Any, row: "AnyRow | None") -> None:
+    def __init__(self, thread_key: Any, row: "AnyRow | None", asked_for: str | None) -> None:
         self.thread_key = thread_key
         self.row = row
+        self._name = asked_for if asked_for is not None or row is None else _shown(row.thread_id)
         self.sequence = 0
         self.hash = chain.FIRST_PREVIOUS_HASH
         self.has_records = False
@@ -55,8 +76,8 @@ class _Chain:
     def problem(self, kind: ProblemKind, record: "AnyRow | None", detail: str) -> Problem:
         return Problem(
             kind=kind,
-            thread_id=None if self.row is None else str(self.row.thread_id),
-            summary_id=None if record is None else str(record.summary_id),
+            thread_id=self._name,
+            summary_id=None if record is None else _shown(record.summary_id),
             detail=detail,
         )
 
@@ -89,13 +110,13 @@ class _Audit:
         own_row = (threads.c.thread_key, literal(-(2**63)), *threads.columns[1:])
         queries = [_ordered(threads, thread_id, *own_row)]
         queries += (_ordered(table, thread_id, table) for table in (compactions, *tables.PARTS))
-        current = _Chain(None, None)
+        current = _Chain(None, None, None)
         with scanning.merged(self._connection, queries) as found:
             for own, record, *parts in found:
                 thread_key, sequence, *_ = next(filter(None, (own, record, *parts)))[0]
                 if thread_key != current.thread_key:
                     yield from current.end()
-                    current = _Chain(thread_key, own[0] if own else None)
+                    current = _Chain(thread_key, own[0] if own else None, thread_id)
                     self.threads += 1
                     yield from self._revived(current)
                 if record:
@@ -124,12 +145,11 @@ class _Audit:
 
     def accounts_for(self, head: Head) -> bool:
         """Whether the head is in its thread's chain, or in one that was erased whole."""
+        if not 0 < head.sequence < 2**63:
+            return False
         place = {"thread_key": codes.id_key(head.thread_id), "sequence": head.sequence}
         link = self._connection.execute(_LINK, place).first()
-        if link is not None and (_hex(link.chain_id), _hex(link.hash)) == (
-            head.chain_id,
-            head.hash,
-        ):
+        if link is not None and [*map(_hex, link)] == [head.chain_id, head.hash]:
             return True
         return any(
             row.sequence > head.sequence
@@ -181,6 +201,10 @@ def _ordered(table: Table, thread_id: str | None, *columns: Any) -> AnySelect:
     if thread_id is None:
         return query
     return query.where(table.c.thread_key == codes.id_key(thread_id))
+
+
+def _shown(identifier: object) -> str:
+    return str(identifier).encode("utf-8", "backslashreplace").decode()
 
 
 def _hex(value: object) -> str | None:
