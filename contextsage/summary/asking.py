@@ -112,7 +112,7 @@ def ask_summarizer(summarizer: Runnable[Any, Any] | Callable[..., Any]) -> Ask:
     return ask
 
 
-def with_retries(attempt: Callable[[], Steps[T]]) -> Steps[T]:
+def with_retries(attempt: Callable[[], Steps[T]], attempts: int = ATTEMPTS) -> Steps[T]:
     """Repeats `attempt` while its errors may pass. The last becomes the cause of a `ModelError`."""
     failures = 0
     while True:
@@ -123,7 +123,7 @@ def with_retries(attempt: Callable[[], Steps[T]]) -> Steps[T]:
         except Exception as error:
             failures += 1
             lasting = isinstance(error, exceptions.ModelError) and not error.is_retryable
-            if lasting or failures == ATTEMPTS:
+            if lasting or failures == attempts:
                 # A provider's message can quote the prompt, so only ours is repeated.
                 cause = error if isinstance(error, ModelError) else type(error).__name__
                 raise ModelError(f"the model call failed: {cause}") from error

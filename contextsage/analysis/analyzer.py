@@ -1,0 +1,172 @@
+"""From passages to their facts and their folded text."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from contextsage.analysis.conflicts import Conflicts
+from contextsage.analysis.corrections import Corrections
+from contextsage.analysis.folding import Folder
+from contextsage.analysis.gathering import Gatherer
+from contextsage.analysis.inventions import Sources
+from contextsage.analysis.ledger import Candidate, Ledger, Use
+from contextsage.analysis.passages import Invention, Passage, Preservation
+from contextsage.analysis.requirements import Requirements
+from contextsage.analysis.restating import CHARACTERS_PER_TOKEN, Restater
+from contextsage.analysis.routes import Parser
+from contextsage.analysis.secrets import MASK, blanked, find_secrets
+from contextsage.analysis.units import Folded, Policy
+from contextsage.analysis.values import without_escapes
+from contextsage.errors import ConfigurationError
+from contextsage.fingerprints import normalize
+from contextsage.records import FactKind, Limit, Role
+
+# The share of the replaced tokens that restated facts may take, then the least and the most.
+_BUDGETS = {
+    Policy.BALANCED: (0.25, 800, 4_000),
+    Policy.MAXIMUM_PRESERVATION: (0.4, 1_600, 8_000),
+    Policy.MAXIMUM_COMPRESSION: (0.1, 400, 1_500),
+}
+_SHORTEST_HIDDEN_SECRET = 4
+
+
+class Analysis:
+    """What one batch of passages holds."""
+
+    def __init__(
+        self, passages: Sequence[Passage], folds: Sequence[Folded], ledger: Ledger, policy: Policy
+    ) -> None:
+        self.findings: Sequence[Candidate] = [
+            one for one in ledger.by_key.values() if one.mentions or one.inherited or one.must_keep
+        ]
+        self.folded = [fold.text for fold in folds]
+        units = [unit for fold in folds for unit in fold.units]
+        self.content_kinds = {unit.kind.value for unit in units}
+        self.compacted_units = sum(unit.replacement is not None for unit in units)
+        self.must_preserve_units = _units_with_must_keep(self.findings, folds)
+        self.skipped = {limit for fold in folds for limit in fold.skipped}
+        if ledger.overflowed:
+            self.skipped.add(Limit.MENTIONS)
+        self._policy = policy
+        self._restater = Restater(self.findings, [passage.text for passage in passages])
+        self._sources = Sources(passages, {finding.key for finding in self.findings})
+
+    def default_budget(self, replaced_tokens: int) -> int:
+        """A share of what is replaced, but never too little for what was required before."""
+        share, least, most = _BUDGETS[self._policy]
+        inherited = (one for one in self.findings if one.inherited and one.must_keep)
+        required = sum(len(one.text) + 2 for one in inherited) // CHARACTERS_PER_TOKEN
+        return min(max(int(replaced_tokens * share), least, required), most)
+
+    def preserve(self, summary: str, budget: int, count: Callable[[str], int]) -> Preservation:
+        """Which findings `summary` holds, and an appendix of others within `budget` tokens."""
+        return self._restater.preserve(summary, budget, count)
+
+    def inventions(self, summary: str) -> list[Invention]:
+        """The identifiers of `summary` that no passage holds."""
+        return self._sources.inventions(summary)
+
+
+class Analyzer:
+    """Holds settings alone, so one instance serves any number of threads at once."""
+
+    def __init__(
+        self,
+        *,
+        policy: str = Policy.BALANCED,
+        identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
+        code_languages: Iterable[str] | None = None,
+        routes: Mapping[str | re.Pattern[str], Parser] | None = None,
+        fence_routes: Mapping[str, Parser] | None = None,
+    ) -> None:
+        if policy not in list(Policy):
+            raise ConfigurationError(f"policy must be one of {', '.join(Policy)}, not {policy!r}")
+        self._policy = Policy(policy)
+        self._requirements = Requirements(identifier_patterns)
+        self.folder = Folder(self._policy, code_languages, routes, fence_routes)
+
+    def analyze(self, passages: Sequence[Passage]) -> Analysis:
+        """Finds the facts of `passages`, and folds each one's content."""
+        ledger = Ledger()
+        for passage in passages:
+            for fields in passage.carried or ():
+                ledger.inherit(fields)
+        gatherer, corrections, conflicts = Gatherer(ledger), Corrections(ledger), Conflicts(ledger)
+        conflicts.inherit()
+        folds: list[Folded] = []
+        secrets: set[str] = set()
+        for index, passage in enumerate(passages):
+            content = passage.text[: passage.content_end]
+            if passage.role is Role.SUMMARY:  # only what it carries is known to be true
+                folds.append(Folded(content, ()))
+                continue
+            fold = self.folder.fold(content)
+            folds.append(fold)
+            ledger.passage = None if passage.echo else index
+            text = without_escapes(_without_secrets(passage.text, ledger, secrets))
+            fields = gatherer.read(passage, text, fold.units)
+            self._requirements.read(text, fold.units, ledger)
+            if passage.role in (Role.USER, Role.SYSTEM) and not passage.echo:
+                corrections.read(passage, text, fold.units)
+            if fields and not passage.echo:
+                conflicts.read(index, text, fields, passage.role is Role.USER)
+        gatherer.find_words(passages)
+        conflicts.settle()
+        self._requirements.settle(ledger)
+        _demote_inventions(passages, ledger)
+        _hide_repeats(secrets, ledger)
+        return Analysis(passages, folds, ledger, self._policy)
+
+
+def _without_secrets(text: str, ledger: Ledger, seen: set[str]) -> str:
+    """Indexes the keys, so that a leak can be traced, and blanks them and the passwords."""
+    secrets = find_secrets(text)
+    for start, end, guessable in secrets:
+        seen.add(text[start:end])
+        if not guessable and (key := ledger.note(text[start:end], start, Use.ASIDE)):
+            key.kind = FactKind.SECRET
+    return blanked(text, secrets) if secrets else text
+
+
+def _hide_repeats(secrets: set[str], ledger: Ledger) -> None:
+    """A secret that was recognized in one place may stand bare in another."""
+    telling = [text for text in secrets if len(text) >= _SHORTEST_HIDDEN_SECRET]
+    if not telling:
+        return
+    keys = {normalize(text) for text in telling}
+    anywhere = re.compile("|".join(map(re.escape, sorted(telling, key=len, reverse=True)[:200])))
+    for key, candidate in list(ledger.by_key.items()):
+        if candidate.kind is FactKind.SECRET:
+            candidate.must_keep = False
+        elif candidate.kind in (FactKind.INSTRUCTION, FactKind.CORRECTION):
+            masked = anywhere.sub(MASK, candidate.text)
+            if masked != candidate.text:
+                del ledger.by_key[key]
+                candidate.text, candidate.key = masked, normalize(masked)
+                ledger.by_key.setdefault(candidate.key, candidate)
+        elif key in keys or any(not one.isalpha() for one in anywhere.findall(candidate.text)):
+            del ledger.by_key[key]
+        elif candidate.state:
+            candidate.state = {k: v for k, v in candidate.state.items() if not anywhere.search(v)}
+
+
+def _demote_inventions(passages: Sequence[Passage], ledger: Ledger) -> None:
+    """An invention does not become a fact because the agent read it in a summary and used it."""
+    for passage in passages:
+        for text in passage.unsourced:
+            candidate = ledger.spelled(text)
+            first = candidate.mentions[0][0] if candidate and candidate.mentions else None
+            if candidate and (first is None or passages[first].role is Role.ASSISTANT):
+                candidate.must_keep, candidate.use = False, Use.ASIDE
+
+
+def _units_with_must_keep(findings: Iterable[Candidate], folds: Sequence[Folded]) -> int:
+    starts = [[unit.start for unit in fold.units] for fold in folds]
+    return len(
+        {
+            (index, bisect_right(starts[index], start))
+            for finding in findings
+            if finding.must_keep
+            for index, start, _ in finding.mentions
+        }
+    )

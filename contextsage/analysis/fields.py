@@ -1,0 +1,129 @@
+"""Recognizes values by their place: under a JSON key, in a pair, in a table, as an argument."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+
+Field = tuple[str, str, int, int | None]
+"""The key, the value, the value's start, and the start of its record if it has one to itself."""
+
+
+class KeyKind(IntEnum):
+    """What a key says about its values."""
+
+    PLAIN = 0
+    NAME = 1  # it names a thing, as `name` or `service` does
+    CODE = 2  # it holds a code or an address, as `sku` or `host` does
+    ID = 3  # it identifies its record
+
+
+_KEY_KINDS = {
+    word: kind
+    for kind, words in {
+        KeyKind.ID: "id uuid guid",
+        KeyKind.CODE: (
+            "key ref reference code number no num sku slug handle username login account host "
+            "hostname pod namespace branch commit sha hash email phone path file filename url "
+            "version zip ticket order booking confirmation pnr locator serial iban"
+        ),
+        KeyKind.NAME: "name title user owner customer service node cluster region project repo",
+    }.items()
+    for word in words.split()
+}
+_LAST_WORD = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+s?)$")
+
+_KEY = r"[^\W\d][\w .-]{0,39}+"
+_JSON = re.compile(
+    rf"""(?:["'](?P<key>{_KEY})["']\s{{0,3}}:\s*+)?"""
+    r"""(?:(?P<open>[{\[])|(?P<close>[}\]])|"(?P<double>(?:[^"\\\n]++|\\.)*+)"?(?P<is_key>:)?"""
+    r"""|'(?P<single>[^'\n]{0,200}+)'|(?P<number>-?\d[\d.]*+))"""
+)
+_JSON_STRING = re.compile(rf'"({_KEY})": ?"([^"\\\n]{{1,80}}+)"')
+_PAIR = re.compile(
+    r"(?<![\w.-])(?P<key>[^\W\d][\w.-]{0,39}+(?: (?:ID|[Ii]d|[Nn]umber|[Cc]ode|[Nn]ame))?)"
+    r"""(?:(?:=| = )(?:"(?P<quoted>[^"\n]{1,80}+)"|(?P<bare>[^\s,;&=()\[\]{}<>"']{1,200}+))"""
+    r"|[:：][ \t]{1,40}+(?P<stated>[^\s,;|]{1,80}+(?: [^\s,;|:]{1,30}+){0,2}+)(?=[,;]| \||\r?$))",
+    re.MULTILINE,
+)
+_ARGUMENT = re.compile(r"^(?P<key>[^\W\d][\w.-]{0,80}+): (?P<value>[^\n]*+)", re.MULTILINE)
+_LINE = re.compile(r"[^\r\n]++")
+_CELLS = {
+    "|": re.compile(r"[^|\s](?:[^|]*[^|\s])?"),
+    "\t": re.compile(r"[^\t]++"),
+    "  ": re.compile(r"\S++(?: \S++)*+"),
+    ",": re.compile(r'(?<=")[^",][^"]*+(?=")|[^,"\s][^,"]*+'),
+    ";": re.compile(r'[^;"\s][^;"]*+'),
+}
+_MAX_ROW_CHARACTERS = 4_000
+_LINE_REACH = 400
+
+
+def key_kind(key: str) -> KeyKind:
+    """Judges a key by its last word: `orderId`, `item_ids` and `Booking ID` all identify."""
+    last = _LAST_WORD.search(key[-20:])
+    word = last[0].lower() if last else ""
+    return _KEY_KINDS.get(word) or _KEY_KINDS.get(word.removesuffix("s"), KeyKind.PLAIN)
+
+
+def json_fields(text: str, start: int, end: int) -> Iterator[Field]:
+    """The scalars of JSON, or of a Python literal, even if it is cut short."""
+    open_brackets: list[tuple[str, int | None]] = [("", None)]
+    for match in _JSON.finditer(text, start, end):
+        group, key = match.lastgroup or "", match["key"]
+        if group == "open":
+            record = match.end() if match[group] == "{" else None
+            open_brackets.append((key or open_brackets[-1][0], record))
+        elif group == "close":
+            if len(open_brackets) > 1:
+                open_brackets.pop()
+        elif group != "is_key":
+            outer_key, record = open_brackets[-1]
+            if key or outer_key:
+                yield key or outer_key, match[group], match.start(group), record if key else None
+
+
+def json_strings(text: str, start: int, end: int) -> Iterator[Field]:
+    """Each keyed string once. It is what bulk JSON can afford."""
+    seen = set()
+    for match in _JSON_STRING.finditer(text, start, end):
+        value = match[2]
+        if value not in seen:
+            seen.add(value)
+            yield match[1], value, match.start(2), None
+
+
+def pair_fields(text: str, start: int, end: int) -> Iterator[Field]:
+    """`key=value` and `key: value`. Lines that hold one pair each make one record."""
+    record, previous_end, keys = start, start, set()
+    for match in _PAIR.finditer(text, start, end):
+        group, key = match.lastgroup or "", match["key"]
+        gap = text[max(previous_end, match.start() - _LINE_REACH) : match.start()]
+        if "\n" in gap and (key in keys or gap.count("\n") > 1 or gap.strip()):
+            record, keys = match.start() - len(gap.rpartition("\n")[2]), set()
+        keys.add(key)
+        previous_end = match.end()
+        yield key, match[group].rstrip(".!?"), match.start(group), record
+
+
+def table_fields(text: str, start: int, end: int) -> Iterator[Field]:
+    """The cells of each row that has as many as the header."""
+    lines = _LINE.finditer(text, start, end)
+    header = next(lines, None)
+    delimiter = next((mark for mark in _CELLS if header and mark in header[0]), None)
+    if header is None or delimiter is None or len(header[0]) > _MAX_ROW_CHARACTERS:
+        return
+    keys = [key[:40] for key in _CELLS[delimiter].findall(header[0])]
+    for line in lines:
+        if len(line[0]) <= _MAX_ROW_CHARACTERS:
+            cells = list(_CELLS[delimiter].finditer(text, *line.span()))
+            # In a ragged row only the first cell is sure to stand under its key.
+            for key, cell in zip(
+                keys, cells if len(cells) == len(keys) else cells[:1], strict=False
+            ):
+                yield key, cell[0], cell.start(), line.start()
+
+
+def argument_fields(text: str, start: int) -> Iterator[Field]:
+    """The first line of each tool-call argument."""
+    for match in _ARGUMENT.finditer(text, start):
+        yield match["key"], match["value"], match.start("value"), None

@@ -1,0 +1,179 @@
+"""Reads one passage's values into the ledger."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from contextsage.analysis.fields import (
+    Field,
+    KeyKind,
+    argument_fields,
+    json_fields,
+    json_strings,
+    key_kind,
+    pair_fields,
+    table_fields,
+)
+from contextsage.analysis.ledger import Candidate, Ledger, Use
+from contextsage.analysis.passages import Passage
+from contextsage.analysis.presence import find_whole
+from contextsage.analysis.severity import error_lines
+from contextsage.analysis.units import ContentKind, Unit
+from contextsage.analysis.values import WORD, Shape, novel_stretches, shape_of, tokens
+from contextsage.records import Role
+
+_USES = {Role.USER: Use.USER, Role.SYSTEM: Use.USER, Role.ASSISTANT: Use.ASSISTANT}
+_AFTER_KEY = ('":', "':", "=")
+# A longer text is prose, which could smuggle an instruction into the summary.
+_PHRASE = re.compile(r"(?=.{1,60}$)[\w#@+(][\w#@+()&'./:-]*+(?: [\w#@+()&'./:-]++){0,3}")
+_LITERALS = frozenset({"true", "false", "null", "none", "yes", "no", "n/a"})
+_FULL_JSON_CHARACTERS = 100_000
+_SHORTEST_CODE = 4
+_WORDS = re.compile(f"[{WORD}]++")
+_PROSE_CHARACTERS = 20_000
+_MAX_ALIKE = 20
+
+
+class Gatherer:
+    """Finds values by shape and by place."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._key_kinds: dict[str, KeyKind] = {}
+        self._words: dict[str, Candidate] = {}
+
+    def read(self, passage: Passage, text: str, units: Sequence[Unit]) -> list[Field]:
+        """Notes the values of `text`, the passage without its secrets, and gives its records."""
+        said = _USES.get(passage.role, Use.OUTPUT)
+        recorded: list[Field] = []
+        for unit in units:
+            if unit.bulk:
+                use = Use.BULK
+                self._bulk(text, unit)
+            else:
+                use = Use.ERROR if passage.failed else said
+                self._tokens(text, unit.start, unit.end, use, unit.kind is not ContentKind.CODE)
+            if use <= Use.OUTPUT and unit.kind is not ContentKind.CODE:
+                for start, end in error_lines(text, unit.start, unit.end):
+                    self._tokens(text, start, end, Use.ERROR, keyed=True)
+            for field in _fields(text, unit):
+                self._place(field, use, from_json=unit.kind is ContentKind.JSON)
+                if field[3] is not None:
+                    recorded.append(field)
+        if len(text) > passage.content_end:
+            self._arguments(text, passage.content_end)
+        return recorded
+
+    def find_words(self, passages: Sequence[Passage]) -> None:
+        """Adds the places in prose of the values that only a key revealed, such as a user name."""
+        by_first_word: dict[str, list[str]] = {}
+        for value in self._words:
+            alike = by_first_word.setdefault("".join(_WORDS.findall(value)[:1]), [])
+            if len(alike) < _MAX_ALIKE:
+                alike.append(value)
+        for index, passage in enumerate(passages if by_first_word else ()):
+            if passage.echo:
+                continue
+            text = passage.text[:_PROSE_CHARACTERS]
+            for word in by_first_word.keys() & _WORDS.findall(text):
+                for value in by_first_word[word]:
+                    mentions = self._words[value].mentions
+                    at = bisect_left(mentions, (index,))
+                    is_noted = at < len(mentions) and mentions[at][0] == index
+                    if not is_noted and (start := find_whole(text, value)) >= 0:
+                        mentions.insert(at, (index, start, start + len(value)))
+
+    def _tokens(self, text: str, start: int, end: int, use: Use, keyed: bool = False) -> None:
+        note = self._ledger.token
+        output = use <= Use.OUTPUT or use is Use.ERROR
+        for token, at in tokens(text, start, end):
+            after = at + len(token)
+            if keyed and output and text.startswith(_AFTER_KEY, after) and _is_key(token):
+                note(token, at, Use.ASIDE)
+                continue
+            candidate = note(token, at, use)
+            if candidate and (use is Use.ARGUMENT or (not output and text[at - 1 : at] == "`")):
+                candidate.placed = True
+
+    def _bulk(self, text: str, unit: Unit) -> None:
+        for start, end in novel_stretches(text, unit.start, unit.end):
+            self._tokens(text, start, end, Use.BULK, keyed=True)
+            if text.find("=", start, end) >= 0:
+                for field in pair_fields(text, start, end):
+                    self._place(field, Use.BULK)
+
+    def _arguments(self, text: str, start: int) -> None:
+        fields = list(argument_fields(text, start))
+        for key, _, value_start, _ in fields:
+            self._tokens(text, start, value_start - len(key) - 2, Use.ARGUMENT)
+            start = value_start
+        self._tokens(text, start, len(text), Use.ARGUMENT)
+        for key, value, value_start, _ in fields:
+            if " " not in value or self._kind(key):  # with spaces it is a command or a query
+                self._place((key.rpartition(".")[2], value, value_start, None), Use.ARGUMENT)
+
+    def _place(self, field: Field, use: Use, from_json: bool = False) -> None:
+        key, value, start, _ = field
+        kind = self._kind(key)
+        candidate = self._ledger.known(value)
+        if candidate is None or candidate.shape <= Shape.TIME:
+            if use is Use.BULK and not kind:
+                return
+            if not _PHRASE.fullmatch(value) or value.lower() in _LITERALS:
+                return
+            if len(value) == 1 and kind is not KeyKind.ID:
+                return
+            is_word = candidate is None
+            candidate = self._ledger.note(value, start, use)
+            if candidate is None:
+                return
+            if is_word:
+                candidate.shape = min(candidate.shape, Shape.NAME)
+                if kind or use is Use.ARGUMENT:
+                    self._words[value] = candidate
+        if kind or use is Use.ARGUMENT:
+            candidate.placed = True
+        if candidate.shape < Shape.SYMBOL and _identifies(kind, value):
+            candidate.shape = Shape.IDENTIFIER
+        # A record's own key says more than the name of the parameter that the value was passed as.
+        if not candidate.label or (from_json and field[3] is not None and not candidate.keyed):
+            candidate.label, candidate.keyed = key, from_json and field[3] is not None
+
+    def _kind(self, key: str) -> KeyKind:
+        kind = self._key_kinds.get(key)
+        if kind is None:
+            kind = self._key_kinds[key] = key_kind(key)
+        return kind
+
+
+def _fields(text: str, unit: Unit) -> Iterable[Field]:
+    start, end = unit.start, unit.end
+    if unit.kind is ContentKind.TABLE:
+        return table_fields(text, start, end)
+    if unit.kind is ContentKind.JSON and end - start <= _FULL_JSON_CHARACTERS:
+        return json_fields(text, start, end)
+    if unit.bulk or unit.kind is ContentKind.JSON:
+        return json_strings(text, start, end)
+    if unit.kind is ContentKind.CODE:
+        return ()
+    return chain.from_iterable(_fields_in_prose(text, start, end))
+
+
+def _fields_in_prose(text: str, start: int, end: int) -> Iterator[Iterable[Field]]:
+    stretch = text[start:end]
+    if "=" in stretch or ":" in stretch or "：" in stretch:
+        yield pair_fields(text, start, end)
+        if ('":' in stretch or "':" in stretch) and "{" in stretch:
+            yield json_fields(text, start + stretch.index("{"), end)
+
+
+def _is_key(token: str) -> bool:
+    return shape_of(token) in (Shape.SYMBOL, Shape.NAME)
+
+
+def _identifies(kind: KeyKind, value: str) -> bool:
+    """Whether the key makes an identifier of a value that has not the shape of one."""
+    if kind is KeyKind.ID:
+        return " " not in value
+    return kind is KeyKind.CODE and len(value) >= _SHORTEST_CODE and " " not in value

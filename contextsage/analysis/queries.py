@@ -1,0 +1,25 @@
+"""The facts that a question may be about."""
+
+import re
+
+from contextsage.analysis.secrets import find_secrets
+from contextsage.analysis.sentences import sentence_spans
+from contextsage.analysis.values import Shape, shape_of, tokens
+from contextsage.fingerprints import normalize
+
+_QUOTED = re.compile(r"""(?<!\w)(["'`])([^"'`\n]{1,80})\1""")
+
+
+def query_keys(text: str) -> list[str]:
+    """The normalized text itself, then its sentences and the values that it holds."""
+    shaped = [(token, shape_of(token)) for token, _ in tokens(text, 0, len(text))]
+    values = [token for token, shape in shaped if shape and shape > Shape.SMALL]
+    texts = [
+        text,
+        *(text[start:end] for start, end in sentence_spans(text)),
+        *(text[secret.start : secret.end] for secret in find_secrets(text)),
+        *(match[2] for match in _QUOTED.finditer(text)),
+        # Beside a real value, a small number is a count or a day and would only add noise.
+        *(values or (token for token, shape in shaped if shape)),
+    ]
+    return list(dict.fromkeys(filter(None, map(normalize, texts))))

@@ -1,0 +1,137 @@
+"""Finds API keys, tokens and passwords, so that they are never restated."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+MASK = "[secret]"
+_SHORTEST_KEY = 16
+
+
+class Secret(NamedTuple):
+    """A span that must not be repeated."""
+
+    start: int
+    end: int
+    guessable: bool
+    """A password. Its fingerprint would let whoever has the store's key confirm guesses."""
+
+
+_VALUE = (
+    r"""(?:\\?"(?P<double>[^"\\\n]{1,4096}+)\\?"|'(?P<single>[^'\n]{1,4096}+)'"""
+    r"""|`(?P<ticked>[^`\n]{1,4096}+)`|(?P<bare>[!#-&(-_a-~¡-ɏ]{1,4096}+))"""
+)
+_ASSIGNED = r"""(?:\\?["'])?[ \t]{0,3}(?:=>|[:=：](?!=))[ \t]{0,3}"""
+_SAID = (
+    r"(?: (?:for|of|on|to) [\w.@ -]{1,40}?)? (?:is now|is|was|to|ist|lautet|es|est|é):? "
+    r"| ?[是为は][:：]? ?"
+)
+_PASSWORD = (
+    r"pass(?:word|wd|phrase|code|wort)|(?<![a-z])(?:pass|pwd|pw|pin|cvv|senha)"
+    r"|kennwort|contraseña|mot de passe|密码|パスワード"
+)
+_KEY = (
+    r"(?:api|access|secret|private|signing|license|encryption|account)[ _-]?key|secret|credentials?"
+    r"|(?<!page.)(?<!page)(?<!next.)(?<!next)(?<!continuation.)(?<!continuation)token|密钥"
+)
+_KEY_PREFIXES = (
+    *("sk-", "sk_", "rk_", "whsec_", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-"),
+    *("xoxb-", "xoxp-", "xoxa-", "xapp-", "hf_", "npm_", "pypi-", "gsk_", "lsv2_", "shpat_"),
+    *("AKIA", "ASIA", "AIza", "ya29.", "SG.", "eyJ"),
+)
+_PREFIXED = re.compile(
+    rf"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{'|'.join(map(re.escape, _KEY_PREFIXES))})"
+    r"(?=[\w.-]{0,40}?[\dA-Z])[\w-]{12,}+(?:\.[\w-]{8,}+){0,2}",
+    re.ASCII,
+)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*+(?:-----END[A-Z ]++-++)?")
+_AUTHORIZATION = re.compile(r"(?:[Bb]earer|ion\W{1,4}(Basic|Token)) ([\w.+/=~-]{8,}+)", re.ASCII)
+_IN_URL = re.compile(r"://[^\s/:@]{0,200}+:([^\s/]{1,200})@")
+_LABELLED = re.compile(
+    rf"(?:(?P<password>{_PASSWORD})|{_KEY})(?:(?P<assigned>{_ASSIGNED})|{_SAID}|(?P<next> )){_VALUE}",
+    re.IGNORECASE,
+)
+# Without one of these no pattern above can match, and looking for them is many times faster.
+_CUES = re.compile(
+    "pass|pw|pin|cvv|senha|kennwort|contraseña|密|パスワード|key|secret|credential|token|bearer"
+    f"|basic|://|{'|'.join(re.escape(prefix.lower()) for prefix in _KEY_PREFIXES)}"
+)
+_STATES = re.compile(
+    r"none|null|true|false|not|no|the|an?|my|too|very|still|\w+(?:ed|ing)|(?:in)?(?:correct|valid)"
+    r"|wrong|empty|weak|strong|fine|ok|set|reset|str|string|\*+|\[secret\]",
+    re.IGNORECASE,
+)
+_CODE = re.compile(r"[A-Za-z_.]++[(\[]|(?:self|os|settings|config)\.|\$[{(A-Z]|[{<\[]")
+_CUE_REACH = 250
+
+
+def find_secrets(text: str) -> list[Secret]:
+    """The secrets of `text`, in order and without overlaps."""
+    lowered = text.lower()
+    cue = _CUES.search(lowered)
+    if cue is None:
+        return []
+    # Lowering can lengthen a text, and so shift the cue.
+    start = max(cue.start() - _CUE_REACH - (len(lowered) - len(text)), 0)
+    secrets: list[Secret] = []
+    for secret in sorted(_candidates(text, start), key=lambda one: (one.start, -one.end)):
+        if not secrets or secret.start >= secrets[-1].end:
+            secrets.append(secret)
+        elif secret.end > secrets[-1].end:
+            secrets[-1] = secrets[-1]._replace(end=secret.end)
+    return secrets
+
+
+def mask_secrets(text: str) -> str:
+    """`text` with a placeholder for each secret."""
+    return MASK.join(_between(text, find_secrets(text)))
+
+
+def blanked(text: str, secrets: list[Secret]) -> str:
+    """`text` with spaces for its `secrets`, so that spans still point into it."""
+    blanks = [" " * (secret.end - secret.start) for secret in secrets]
+    pieces = zip(_between(text, secrets), [*blanks, ""], strict=True)
+    return "".join(piece for pair in pieces for piece in pair)
+
+
+def _between(text: str, secrets: Iterable[Secret]) -> Iterator[str]:
+    position = 0
+    for secret in secrets:
+        yield text[position : secret.start]
+        position = secret.end
+    yield text[position:]
+
+
+def _candidates(text: str, start: int) -> Iterator[Secret]:
+    for pattern in (_PREFIXED, _PRIVATE_KEY):
+        for match in pattern.finditer(text, start):
+            yield Secret(*match.span(), guessable=False)
+    for match in _AUTHORIZATION.finditer(text, start):
+        if match[1] or not match[2].isalpha():
+            yield Secret(*match.span(2), guessable=match[1] == "Basic")
+    for match in _IN_URL.finditer(text, start):
+        yield Secret(*match.span(1), guessable=True)
+    for match in _LABELLED.finditer(text, start):
+        if secret := _labelled(match):
+            yield secret
+
+
+def _labelled(match: re.Match[str]) -> Secret | None:
+    """The value after a word such as "password", unless it is prose or code."""
+    group = match.lastgroup or "bare"
+    value, start = match[group], match.start(group)
+    if group == "bare":
+        value = value.rstrip(".,;:)]}")
+        if not match["password"]:
+            value = re.split("[&,;]", value)[0]
+        if not value or _STATES.fullmatch(value) or _CODE.match(value):
+            return None
+    random_looking = any(map(str.isdigit, value)) and not value.isdigit()
+    if match["password"]:
+        is_secret = not match["next"] or (random_looking and len(match["password"]) > 4)
+    elif match["assigned"]:
+        is_secret = random_looking or len(value) >= _SHORTEST_KEY // 2
+    else:
+        is_secret = random_looking and len(value) >= (_SHORTEST_KEY if match["next"] else 8)
+    guessable = bool(match["password"]) or len(value) < _SHORTEST_KEY
+    return Secret(start, start + len(value), guessable) if is_secret else None

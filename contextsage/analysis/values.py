@@ -1,0 +1,179 @@
+"""Recognizes values by their shape. Every repetition is possessive or bounded, so scans are linear."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from itertools import filterfalse
+
+MAX_VALUE_CHARACTERS = 1_000
+
+
+class Shape(IntEnum):
+    """What a value looks like, from the least to the most telling."""
+
+    SMALL = 1  # a number below 1,000, or a measure such as 38s
+    TIME = 2
+    NAME = 3  # it may be an ordinary word: user-service, PayPal, JFK
+    NUMBER = 4
+    DATE = 5
+    AMOUNT = 6
+    SYMBOL = 7  # a path, a host or a name in code
+    IDENTIFIER = 8
+
+
+# Scripts that are written without spaces are left out, so that they end a value.
+_LETTER = r"A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0300-\u052f\uff21-\uff3a\uff41-\uff5a"
+WORD = rf"{_LETTER}0-9_\uff10-\uff19"
+_JOINER = r"./@#:+\-\u2011\uff0d"
+_CURRENCY = "$€£¥₹₩￥"
+_START = rf"(?<![{WORD}])"
+_END = rf"(?![{WORD}]|[{_JOINER}]{{1,3}}[{WORD}])"
+_OPENER = r"""(?<![^\s(\[,:="'`])"""
+
+_SIGIL = rf"[#@]|{_OPENER}(?:-(?=\d)|\.(?=[a-z]))|(?<![</])(?:~|\.|(?:\.\./){{0,4}}\.\.)?/\.?"
+_RUN = rf"(?:{_SIGIL})?[{WORD}]++(?:[{_JOINER}]{{1,3}}+[{WORD}]++)*+"
+_URL = rf"[a-z][a-z0-9+]{{1,15}}://(?:[.,;:!?]{{0,3}}+[{WORD}/@#%&=+~*$-])++"
+_WINDOWS_PATH = rf"[A-Za-z]:(?:\\{{1,2}}+[{WORD}$-]*+(?:\.[{WORD}-]++)*+)++"
+_PHONE = (
+    r"(?:\+\d{1,3}(?:[ .-]\(?\d{1,5}\)?){2,5}|\(\d{2,4}\) ?\d{3,5}[ -]\d{3,4}|\d{3} \d{3} \d{4})"
+    r"(?!\d)"
+)
+_GROUPED = r"\d{1,3}(?:,\d{3}){1,5}(?:\.\d{1,8})?(?!,?\d)"
+_FIGURE = rf"(?:{_GROUPED}|\d{{1,3}}(?:\.\d{{3}}){{0,4}},\d\d(?!\d)|\d{{1,15}}(?:\.\d{{1,8}})?)"
+_AMOUNT = (
+    rf"-?[{_CURRENCY}]{_FIGURE}[kKmM]?(?![{WORD}])"
+    rf"|{_FIGURE} ?(?:[€円元]|(?:USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR|dollars|euros)(?![{WORD}]))"
+)
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_WRITTEN_DATE = (
+    rf"(?:{_MONTH} {_DAY}|{_DAY} {_MONTH})(?:,? \d{{4}})?{_END}|(?:\d{{4}}年)?\d\d?月\d\d?[日号]"
+)
+_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}"
+_TIME = (
+    rf"(?:(?:{_DATE})[T_:-]|\d\d/{_MONTH}/\d{{4}}:)?\d\d?:\d\d(?::\d\d?)?(?:[.,:]\d{{1,9}})?"
+    r"(?:Z|[-+]\d\d:?\d\d|[aApP][mM])?"
+    rf"|(?:{_DATE})[T_-]\d\d[.-]\d\d[.-]\d\d(?:\.\d{{1,9}})?"
+)
+_SMALL = (
+    r"-?\d{1,3}(?:\.\d{1,30})?(?:e[-+]?\d{1,3})?"
+    r"|(?![0-9a-f]{7})-?\d{1,4}(?:\.\d{1,9})?(?:(?:-[a-z]{2,12}){1,3}|[a-z]{1,5}|[KMGT]i?B?|[AP]M)"
+    r"|(?:\d{1,3}[dhms]){2,4}|(?!\d{3}-\d{4})\d{1,4}[-/x]\d{1,4}"
+)
+_NUMBER = rf"-?(?:\d{{4}}|\d{{4,30}}\.\d{{1,30}}|{_GROUPED})"
+_NAME = (
+    rf"[#@/.]?[{_LETTER}]++(?:-[{_LETTER}]++)*+(?:[/:+][{_LETTER}-]++)?"
+    r"|[a-z]{1,20}\d\d?|[A-Z]{1,2}\d|\d{1,3}[A-Z]"
+)
+_NOTHING = r"[A-Z]?[a-z]++|[A-Z]{1,2}|(?:[A-Za-z]\.){1,3}[A-Za-z]|_++|[^\x00-\x7f]++(?<!\d)"
+
+_SHAPES = re.compile(
+    rf"(?:{_NOTHING})|(?P<SMALL>{_SMALL})|(?P<NUMBER>{_NUMBER})|(?P<TIME>{_TIME})"
+    rf"|(?P<DATE>{_DATE}|{_WRITTEN_DATE})|(?P<AMOUNT>{_AMOUNT})|(?P<NAME>{_NAME})"
+    r"|(?P<SYMBOL>(?![a-z]{2,16}://)[^\d@]++)|(?P<IDENTIFIER>.++)"
+)
+_SHAPE_OF_GROUP = {index: Shape[name] for name, index in _SHAPES.groupindex.items()}
+# Most of any text is plain words, so the first two lookaheads turn those away cheaply.
+_TOKEN = re.compile(
+    rf"{_START}(?=[{WORD}{_CURRENCY}#@~./(+-])"
+    rf"(?![A-Z]?[a-z]++(?![{WORD}]|[{_JOINER}]{{1,3}}[{WORD}]| \d|:///))"
+    rf"(?:{_URL}|{_WINDOWS_PATH}|{_PHONE}|{_AMOUNT}|{_WRITTEN_DATE}|-?{_GROUPED}{_END}|{_RUN})"
+)
+# A colon that ends a file name or a key, as in grep's output or `id:ORD-1`, parts two values.
+_PARTING_COLON = re.compile(
+    r"[^:]*/[^:]*\.[A-Za-z]{1,5}(?=:)|[^:]*\.[A-Za-z]{1,5}(?=:+[^\d:])|[A-Za-z_]+(?=:[A-Z#/][^:]*$)"
+)
+_SEPARATOR = re.compile(r"[/\\:@#?&=]++|(?<!\d)\.|\.(?!\d)")
+_BULK_NOISE = re.compile(rf"[^{WORD}]*+(?:{_TIME}|[A-Z]?[a-z]++|{_SMALL})?[^{WORD}]*+")
+_NOT_A_VALUE = re.compile(
+    rf"({_START}{_WINDOWS_PATH})|\\(?:u[0-9a-fA-F]{{4}}|[nrt])|\x1b\[[0-9;]{{0,20}}[A-Za-z]"
+)
+_BLOCK = re.compile(r".{1,500000}\S*+", re.DOTALL)
+_MAX_SEPARATORS = 16
+
+
+def _identifiers(holding: str) -> re.Pattern[str]:
+    lesser = "|".join((_NOTHING, _SMALL, _NUMBER, _TIME, _DATE, _NAME))
+    return re.compile(
+        rf"{_START}(?<![{WORD}][{_JOINER}])(?=[{WORD}{_JOINER}~]{{0,200}}?{holding})"
+        rf"(?!(?=\S{{1,200}}+(?!\S))(?:{lesser}){_END}){_RUN}"
+    )
+
+
+DEFAULT_IDENTIFIER_PATTERNS: tuple[re.Pattern[str], ...] = (
+    _identifiers(r"\d"),  # ticket and order IDs, UUIDs, hashes, pods, IP addresses, versions
+    _identifiers("@"),  # e-mail addresses
+    _identifiers(rf"[./_][{WORD}]"),  # paths, hosts and names in code
+    re.compile(f"{_START}{_URL}"),
+    re.compile(f"{_START}{_WINDOWS_PATH}"),
+    re.compile(f"{_START}{_PHONE}"),
+)
+
+
+def shape_of(value: str) -> Shape | None:
+    """None for a plain word, and for a blob too long to be a value."""
+    match = _SHAPES.fullmatch(value) if len(value) <= MAX_VALUE_CHARACTERS else None
+    return _SHAPE_OF_GROUP.get(match.lastindex or 0) if match else None
+
+
+def without_escapes(text: str) -> str:
+    """`text` with spaces for `\\n`, colour codes and the like, which would stick to a value."""
+    if "\\" not in text and "\x1b" not in text:
+        return text
+    return _NOT_A_VALUE.sub(lambda match: match[1] or " " * len(match[0]), text)
+
+
+def tokens(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
+    """Whatever may be a value, with its start."""
+    for match in _TOKEN.finditer(text, start, end):
+        token = match[0]
+        if ":" in token and "://" not in token and (head := _PARTING_COLON.match(token[:300])):
+            yield head[0], match.start()
+            for rest in _TOKEN.finditer(text, match.start() + head.end() + 1, match.end()):
+                yield rest[0], rest.start()
+        else:
+            yield token, match.start()
+
+
+def novel_stretches(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Where bulk output says something new, in stretches between spaces.
+
+    Bulk output is mostly repeats and timestamps, which a set discards far faster than a scan.
+    """
+    for block in _BLOCK.finditer(text, start, end):
+        padded, position = f" {block[0]} ", 0
+        offset = block.start() - 1
+        for chunk in filterfalse(_BULK_NOISE.fullmatch, dict.fromkeys(padded.split())):
+            position, size = padded.find(chunk, position), len(chunk)
+            while not (padded[position - 1].isspace() and padded[position + size].isspace()):
+                position = padded.find(chunk, position + size)
+            yield offset + position, offset + position + size
+            position += size
+
+
+def parts_of(value: str, shape: Shape) -> list[tuple[str, int]]:
+    """What else a compound value can be asked for by, with offsets: a path's file name, say."""
+    if shape is Shape.TIME:
+        date = re.match(_DATE, value)
+        return [(date[0], 0)] if date else []
+    if shape is Shape.AMOUNT:
+        figure = re.match(_FIGURE, value)
+        return [(figure[0], 0)] if figure else []
+    if shape < Shape.SYMBOL or not _SEPARATOR.search(value, 1):
+        return []
+    gaps = [gap.span() for gap in _SEPARATOR.finditer(value, 1)][-_MAX_SEPARATORS:]
+    starts, ends = [0, *(end for _, end in gaps)], [*(start for start, _ in gaps), len(value)]
+    spans = {
+        *zip(starts, ends, strict=True),
+        *((0, end) for end in ends),
+        *((start, len(value)) for start in starts),
+    } - {(0, len(value))}
+    return [
+        (value[start:end], start)
+        for start, end in sorted(spans)
+        if (shape_of(value[start:end]) or Shape.SMALL) >= Shape.NUMBER
+        or "/" in value[start + 1 : end]
+    ]
