@@ -1,15 +1,24 @@
 """The public face of recovery."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
+from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
 from contextsage.errors import ConfigurationError
+from contextsage.records import Head, Verification
+from contextsage.recovery.audit import verify
 from contextsage.recovery.checkpoints import Checkpoints
+from contextsage.recovery.explain import explain
 from contextsage.recovery.library import Library
-from contextsage.recovery.results import Excerpt, Recovered
-from contextsage.steps import arun, run
+from contextsage.recovery.recall import DEFAULT_RECALL_TOKENS, recall_tool
+from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered
+from contextsage.recovery.rounds import Progress
+from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, search
+from contextsage.steps import Steps, arun, run
 from contextsage.store import ProvenanceStore
 from contextsage.store.api import ThreadId
 
@@ -87,6 +96,98 @@ class Recovery:
     ) -> list[Recovered]:
         """See `transcript`."""
         return await arun(self._library.transcript(_name(thread_id), checkpoint_id, checkpoint_ns))
+
+    def search(
+        self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
+    ) -> list[Excerpt]:
+        """An excerpt of each of the transcript's messages that best match `query`, best first.
+
+        The query is plain words, in any order. Quotes and operators in it mean nothing.
+        """
+        return run(search(self._library, _name(thread_id), query, limit))
+
+    async def asearch(
+        self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
+    ) -> list[Excerpt]:
+        """See `search`."""
+        return await arun(search(self._library, _name(thread_id), query, limit))
+
+    def explain(self, summary_id: str, thread_id: ThreadId | None = None) -> Explanation:
+        """Each sentence that the summary model wrote, with the passages that best support it.
+
+        Support is word overlap, not proof. Raises `CheckpointError` if the summary is lost.
+        """
+        return run(explain(self._library, summary_id, _optional(thread_id)))
+
+    async def aexplain(self, summary_id: str, thread_id: ThreadId | None = None) -> Explanation:
+        """See `explain`."""
+        return await arun(explain(self._library, summary_id, _optional(thread_id)))
+
+    def as_tool(self, *, name: str = "recall", max_tokens: int = DEFAULT_RECALL_TOKENS) -> BaseTool:
+        """A tool with which an agent searches and reads its own thread's earlier messages.
+
+        It takes the thread from the run, masks secrets, and answers in about `max_tokens` at most.
+        """
+        return recall_tool(self._library, name, max_tokens)
+
+    def backfill(
+        self,
+        thread_id: ThreadId | None = None,
+        *,
+        progress: Progress | None = None,
+        identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
+    ) -> Backfill:
+        """Records the compactions that only the checkpoints show, in one thread or in all.
+
+        Those are another summarizer's, and ours that a store outage missed. Running it again adds
+        nothing. After each thread, `progress` is called with its ID, the number done and the total.
+        """
+        return run(self._backfill(thread_id, progress, identifier_patterns))
+
+    async def abackfill(
+        self,
+        thread_id: ThreadId | None = None,
+        *,
+        progress: Progress | None = None,
+        identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
+    ) -> Backfill:
+        """See `backfill`."""
+        return await arun(self._backfill(thread_id, progress, identifier_patterns))
+
+    def verify(
+        self,
+        thread_id: ThreadId | None = None,
+        *,
+        heads: Iterable[Head] = (),
+        progress: Progress | None = None,
+    ) -> Verification:
+        """`store.verify`, and a comparison of the records with the checkpoints.
+
+        It adds summaries that have no record, records that never took effect, and altered
+        messages. A message that is merely gone is no problem, since pruning is normal.
+        """
+        return run(verify(self._library, _optional(thread_id), heads, progress))
+
+    async def averify(
+        self,
+        thread_id: ThreadId | None = None,
+        *,
+        heads: Iterable[Head] = (),
+        progress: Progress | None = None,
+    ) -> Verification:
+        """See `verify`."""
+        return await arun(verify(self._library, _optional(thread_id), heads, progress))
+
+    def _backfill(
+        self,
+        thread_id: ThreadId | None,
+        progress: Progress | None,
+        patterns: Iterable[str | re.Pattern[str]] | None,
+    ) -> Steps[Backfill]:
+        # The analysis takes a while to import, and reading messages back does not need it.
+        from contextsage.recovery.backfill import backfill
+
+        return backfill(self._library, _optional(thread_id), progress, patterns)
 
 
 def library_of(recovery: Recovery) -> Library:

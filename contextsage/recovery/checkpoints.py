@@ -47,6 +47,15 @@ class Snapshot(NamedTuple):
         """`messages`, and those that will join them at the next step."""
         return [*self.messages, *self.pending.get("messages", ())]
 
+    @property
+    def is_first(self) -> bool:
+        """Whether no step of the graph ran before it."""
+        return self.parent is None and (self.step or 0) <= 0
+
+    def follows(self, parent: "Snapshot") -> bool:
+        """Whether a single step lies between the two. With durability="exit", a whole run does."""
+        return self.step is None or parent.step is None or self.step <= parent.step + 1
+
 
 class Checkpoints:
     """A checkpointer's messages, however they are stored."""

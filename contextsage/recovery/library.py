@@ -7,7 +7,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 from langgraph.store.base import BaseStore
 
-from contextsage.errors import NotFoundError
+from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.fingerprints import Fingerprinter
 from contextsage.marks import is_derived, ordinals_of
 from contextsage.messages import role_of
@@ -118,13 +118,24 @@ class Library:
         """`history`, which is the thread's at some point, as if it had never been compacted."""
         # Read after the history, since a summary is recorded before it is saved.
         ledger = yield from self.ledger(thread_id)
-        key = (yield from blocking(self.journal.fingerprinter)) if ledger.records else None
-        live = yield from blocking(as_live, history, key)
+        live = yield from blocking(as_live, history, (yield from self.key_of(ledger)))
         return (yield from self._originals(ledger, live, history))
 
     def ledger(self, thread_id: str) -> Steps[Ledger]:
         """The thread's records."""
         return Ledger((yield from blocking(self.journal.records, thread_id)))
+
+    def key_of(self, ledger: Ledger) -> Steps[Fingerprinter | None]:
+        """The key that the records were made with. A store that has none may have no key yet."""
+        return (yield from blocking(self.journal.fingerprinter)) if ledger.records else None
+
+    def needed_checkpoints(self, action: str) -> Checkpoints:
+        """The checkpointer, for an action that means nothing without one."""
+        if self.checkpoints is None:
+            raise ConfigurationError(
+                f"{action} needs a checkpointer: Recovery(store, checkpointer)"
+            )
+        return self.checkpoints
 
     def find(self, wanted: Sequence[Wanted]) -> Steps[list[Recovered]]:
         """Looks for messages of one thread."""
@@ -154,7 +165,7 @@ class Library:
 
 
 def as_live(history: Sequence[BaseMessage], key: Fingerprinter | None) -> list[Listed]:
-    """Describes messages that nothing has replaced. A store with no records may have no key."""
+    """Describes messages that nothing has replaced."""
     return [
         Listed(
             Source(
