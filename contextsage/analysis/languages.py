@@ -13,9 +13,11 @@ of the same clause, `#` a word that holds a digit, and `{name}` an entry of the 
     request      a standing instruction put as a question
     instruction  a standing instruction
     general      one too, but common in pasted documents ("must", "at most")
+    hint         perhaps one: kept while the budget lasts
     heading      what introduces a list of instructions
     correction   a correction
     contrast     "X, not Y", a correction by itself; `{old}` is Y
+    negation     a word that every contrast holds; it spares the search for one
     replaced     other places for Y, read only in a correction
     stops        words that end Y
 
@@ -30,10 +32,14 @@ from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
 
+from contextsage.analysis.alternation import any_of
+
 _ACCENTS = re.compile("[\u0300-\u036f\u200b-\u200f\ufeff]")
 _CLAUSE_EDGE = re.compile(r"[,;:.!?()\[\]*\"。、—–¿¡-](?:(?<![,:.-])|(?!\w)(?<!\w-)|(?<=[^\d],))")
+_FOREIGN_LETTER = re.compile(r"[^\W\d\x00-\x7f]|[\u0300-\u036f]")
 _GROUP = re.compile(r"(?<!\\)\((?!\?)")
 _TERM = re.compile(r"\{([a-z]+)\}")
+_WORDS_WITHOUT_A_COMMON_ONE = 3  # after the first; English rarely runs longer
 _NO_MATCH = "(?!)"
 # Punctuation inside a value, as in 1,819.92 or a URL, does not end it.
 _WORD = r"(?:[^\s,;:.!?()—–]|[,:.?](?=\w|/))++"
@@ -45,6 +51,10 @@ def plain_words(sentence: str) -> list[str]:
     if not sentence.isascii():
         sentence = _without_accents(sentence).replace("’", "'")
     return _CLAUSE_EDGE.sub(" , ", sentence.lower()).split()
+
+
+def plain_form(words: list[str]) -> str:
+    return f" , {' '.join(words)} , "
 
 
 def _without_accents(text: str) -> str:
@@ -63,7 +73,7 @@ class Language:
         self.script = re.compile(source["script"]) if "script" in source else None
 
     @cached_property
-    def ignored(self) -> re.Pattern[str]:
+    def _ignored(self) -> re.Pattern[str]:
         return self._cues("ignored")
 
     @cached_property
@@ -79,6 +89,19 @@ class Language:
         return self._cues("instruction")
 
     @cached_property
+    def hint(self) -> re.Pattern[str]:
+        return self._cues("hint")
+
+    @cached_property
+    def negation(self) -> re.Pattern[str]:
+        return self._cues("negation")
+
+    @cached_property
+    def any_cue(self) -> re.Pattern[str]:
+        sections = "request instruction general hint heading correction negation"
+        return self._cues(*sections.split())
+
+    @cached_property
     def heading(self) -> re.Pattern[str]:
         return self._cues("heading")
 
@@ -87,8 +110,8 @@ class Language:
         return self._cues("correction")
 
     @cached_property
-    def any_statement(self) -> re.Pattern[str]:
-        return self._cues("instruction", "general", "correction")
+    def general(self) -> re.Pattern[str]:
+        return self._cues("general")
 
     @cached_property
     def contrast(self) -> re.Pattern[str]:
@@ -97,6 +120,13 @@ class Language:
     @cached_property
     def replaced(self) -> re.Pattern[str]:
         return self._places("contrast", "replaced")
+
+    def writes(self, sentence: str) -> bool:
+        return self.script is not None and self.script.search(sentence) is not None
+
+    def cleared(self, words: list[str]) -> str:
+        """The plain form, without fillers and idioms."""
+        return self._ignored.sub(" ," if self._spaced else " , ", plain_form(words))
 
     def _lines(self, sections: tuple[str, ...]) -> list[str]:
         terms = self._source.get("terms", {})
@@ -110,11 +140,12 @@ class Language:
         return [_GROUP.sub("(?:", _TERM.sub(expand, line)) for line in text.splitlines() if line]
 
     def _cues(self, *sections: str) -> re.Pattern[str]:
-        cues = _without_accents("|".join(self._lines(sections))) or _NO_MATCH
+        cues = _without_accents("\n".join(self._lines(sections))) or _NO_MATCH
         if not self._spaced:
-            return re.compile(cues.replace("~", "[^,]{0,24}").replace("#", r"\d[\d.,]{0,12} ?"))
+            cues = cues.replace("~", "[^,]{0,24}").replace("#", r"\d")
+            return re.compile(any_of(cues.splitlines()))
         cues = cues.replace("~ ", "(?:[^ ,]++ ){0,6}").replace("#", r"[^ \d]*+\d[^ ]*+")
-        return re.compile(f" (?:{cues})(?= )")
+        return re.compile(f" {any_of(cues.splitlines())}(?= )")
 
     def _places(self, *sections: str) -> re.Pattern[str]:
         stops = "|".join(self._source.get("stops", "").split()) or _NO_MATCH
@@ -137,37 +168,42 @@ class Languages:
             for file in sorted(folder.iterdir(), key=lambda file: file.name)
             if file.name.endswith(".toml")
         }
-        self._english, self._other = self.by_name["english"], self.by_name["other"]
+        self.english, self._other = self.by_name["english"], self.by_name["other"]
+        self._scripted = [language for language in self.by_name.values() if language.script]
         self._speakers: dict[str, list[Language]] = {}
         for language in self.by_name.values():
             for word in language.words:
                 self._speakers.setdefault(word, []).append(language)
-        self._foreign_words = frozenset(self._speakers) - self._english.words
+        self._foreign_words = frozenset(self._speakers) - self.english.words
+
+    def is_english(self, text: str, words: list[str]) -> bool:
+        """Whether it shows signs of English and of no other language."""
+        return (
+            (text.isascii() or not _FOREIGN_LETTER.search(text))
+            and self._foreign_words.isdisjoint(words)
+            and not self.english.words.isdisjoint(words)
+        )
 
     def of(self, sentence: str, words: list[str]) -> list[Language]:
         """The likeliest languages of a sentence with these plain words; at least one."""
-        if sentence.isascii() and self._foreign_words.isdisjoint(words):
-            if not self._english.words.isdisjoint(words):
-                return [self._english]
-            return [self._english, self._other] if _is_wordy(sentence) else [self._english]
+        if self.is_english(sentence, words):
+            return [self.english]
         votes = Counter(language for word in words for language in self._speakers.get(word, ()))
         most = max(votes.values(), default=0)
         likeliest = [language for language, count in votes.items() if count == most]
-        written = [
-            language
-            for language in self.by_name.values()
-            if language.script and language.script.search(sentence)
-        ]
-        if most >= 2:
-            return likeliest + written
-        if not written and any(not word.isascii() and word.islower() for word in sentence.split()):
+        if written := [language for language in self._scripted if language.writes(sentence)]:
+            return written + likeliest
+        if most < 2 and _looks_foreign(sentence, has_known_word=most == 1):
             likeliest.append(self._other)
-        return written + likeliest or [self._english]
+        return likeliest or [self.english]
 
 
-def _is_wordy(sentence: str) -> bool:
-    """Whether English of this length would hardly do without any of its common words."""
-    return sum(word.isalpha() and word.islower() for word in sentence.rstrip(".!").split()) >= 4
+def _looks_foreign(sentence: str, *, has_known_word: bool) -> bool:
+    # Capitalized words may be names, which any language borrows.
+    words = [word for word in sentence.rstrip(".!").split() if not word[0].isupper()]
+    if any(_FOREIGN_LETTER.search(word) for word in words):
+        return True
+    return not has_known_word and sum(map(str.isalpha, words)) >= _WORDS_WITHOUT_A_COMMON_ONE
 
 
 @cache

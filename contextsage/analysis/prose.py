@@ -15,7 +15,7 @@ _PASTED_LINE = re.compile(
       | [A-Z][a-z]{2}\ [\ \d]?\d\ \d\d:\d\d:\d | [IWEF]\d{4}\ \d | E\ {3}
       | (?:\S{1,40}\ ){0,2} \[? (?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL|ERR!) [\]:\ ]
       | \[?WARNING[\]\ ] | WARNING:\S | (?:error|warning|fatal|panic|hint)(?:\[\w{1,9}\])?:\s
-      | Error:\s
+      | Error (?:\ [\w\ ]{1,40})? :\s
       | [\w.]{1,80}(?:Error|Exception|Warning): | Traceback\ \( | File\ " | at\ [\w.$<>]{1,200}\(
       | [\w./-]{1,120}:\d{1,6}: | [\w.\[\]]{1,60}\ ?[-+:]?=
       | (?:def|class|function|func|fn)\ \w{1,80}[(:] | (?:const|let|var)\ \w{1,80}\ ?[=:]
@@ -60,7 +60,7 @@ def own_sentences(text: str, start: int, end: int, longest: int) -> Iterator[Sen
             first = cut
             while text[first].isspace():
                 first += 1
-        if first < last:
+        if last - first > 1:
             yield Sentence(first, last, listed)
 
 

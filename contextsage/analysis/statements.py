@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from contextsage.analysis.languages import Language, languages, plain_words
+from contextsage.analysis.languages import Language, languages, plain_form, plain_words
 from contextsage.analysis.prose import Sentence, own_sentences
 from contextsage.records import FactKind, Role
 
@@ -15,6 +15,9 @@ _TYPED_CHARACTERS = 1_500
 _BARE_CORRECTION_CHARACTERS = 26
 
 _QUOTATION = re.compile(r'"[^"]++"|`[^`]++`|“[^“”]++”|„[^„“]++“|«[^«»]++»|「[^「」]++」')
+# The first and the last sentence of a longer quotation.
+_HALF_QUOTATION = re.compile(r'(?<= )["“]\w[^"“”]*+\Z|\A[^"“”]*+(?<=[.!?])["”]\Z')
+_QUOTE = re.compile(r'["`“”„«「]')
 _QUESTION_END = re.compile(r"[?？؟][!！\"'”’)）*]{0,3}\Z")
 _DIGIT = re.compile(r"\d")
 
@@ -39,6 +42,8 @@ def find_statements(text: str, role: Role, start: int, end: int) -> list[Stateme
     """
     if role is not Role.USER and role is not Role.SYSTEM:
         return []
+    if end - start <= _TYPED_CHARACTERS and _has_no_cue(text[start:end]):
+        return []
     from_user = role is Role.USER
     typed = not from_user or end - start <= _TYPED_CHARACTERS
     found: list[Statement] = []
@@ -56,14 +61,21 @@ def find_statements(text: str, role: Role, start: int, end: int) -> list[Stateme
     return found
 
 
+def _has_no_cue(message: str) -> bool:
+    """Settles most short messages in one pass, before they are split into sentences."""
+    known, words = languages(), plain_words(message)
+    if "\n" in message or not known.is_english(message, words):
+        return False
+    return known.english.any_cue.search(known.english.cleared(words)) is None
+
+
 def _lead(text: str, sentence: Sentence, found: Statement | None, typed: bool) -> Statement | None:
     """The sentence as a statement, if it heads a list or is a bare "Scratch that."."""
     start, end, _ = sentence
     if text[end - 1] in ":：":
         if found and found.must_keep:
             return found
-        words = plain_words(text[start:end])
-        plain = f" , {' '.join(words)} , "
+        plain = plain_form(plain_words(text[start:end]))
         if any(language.heading.search(plain) for language in languages().by_name.values()):
             return Statement(FactKind.INSTRUCTION, start, end, typed)
     elif found and found.kind is FactKind.CORRECTION and not found.replaced:
@@ -95,11 +107,13 @@ def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statem
     start, end, _ = sentence
     written = text[start:end]
     words = plain_words(_unquoted(written))
-    plain = f" , {' '.join(words)} , "
     asks = _QUESTION_END.search(written[-4:]) is not None
-    unread = False
-    for language in languages().of(written, words):
-        cleared = language.ignored.sub(" , ", plain).replace("  ", " ")
+    possible = False
+    known = languages()
+    for language in known.of(written, words):
+        cleared = language.cleared(words)
+        if language is known.english and not language.any_cue.search(cleared):
+            continue
         stated = _before_question(language, cleared, asks)
         if stated != cleared and language.request.search(cleared):
             return Statement(FactKind.INSTRUCTION, start, end, True)
@@ -107,28 +121,28 @@ def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statem
             return None
         if found := _match(language, stated, written, start, from_user, typed):
             return found
-        unread = unread or (not language.thorough and stated == cleared and _says_much(stated))
-    if unread and from_user and end - start <= _SHORT_SENTENCE_CHARACTERS:
-        return Statement(FactKind.INSTRUCTION, start, end, False)
-    return None
+        if language.thorough:
+            possible = possible or (typed and language.hint.search(stated) is not None)
+        elif from_user and not asks and len(written) <= _SHORT_SENTENCE_CHARACTERS:
+            possible = possible or _says_much(stated)
+    return Statement(FactKind.INSTRUCTION, start, end, False) if possible else None
 
 
 def _match(
     language: Language, stated: str, written: str, start: int, from_user: bool, typed: bool
 ) -> Statement | None:
     end = start + len(written)
-    cued = language.any_statement.search(stated) is not None
-    contrast = language.contrast.search(written) if typed else None
-    if not cued and not contrast:
-        return None
-    if from_user:
-        # "Always use tabs, not spaces" is a rule; "at most 5, not 6" withdraws a value.
-        withdraws = contrast and (not cued or _DIGIT.search(contrast[0]))
-        if withdraws or language.correction.search(stated):
-            replaced = tuple(_replaced(language, written, start))
-            return Statement(FactKind.CORRECTION, start, end, typed or bool(replaced), replaced)
-    firm = typed or language.instruction.search(stated) is not None
-    return Statement(FactKind.INSTRUCTION, start, end, firm)
+    firm = language.instruction.search(stated) is not None
+    instructs = firm or language.general.search(stated) is not None
+    contrast = language.contrast.search(written) if language.negation.search(stated) else None
+    # "Always use tabs, not spaces" is a rule; "at most 5, not 6" withdraws a value.
+    withdraws = typed and contrast and (not instructs or _DIGIT.search(contrast[0]))
+    if from_user and (withdraws or language.correction.search(stated)):
+        replaced = tuple(_replaced(language, written, start))
+        return Statement(FactKind.CORRECTION, start, end, typed or bool(replaced), replaced)
+    if instructs or withdraws:
+        return Statement(FactKind.INSTRUCTION, start, end, firm or typed)
+    return None
 
 
 def _replaced(language: Language, written: str, offset: int) -> Iterator[Span]:
@@ -140,7 +154,9 @@ def _replaced(language: Language, written: str, offset: int) -> Iterator[Span]:
 
 def _unquoted(written: str) -> str:
     """Quoted words are someone else's, unless they are the whole sentence."""
-    return written if _QUOTATION.fullmatch(written) else _QUOTATION.sub(" _ ", written)
+    if not _QUOTE.search(written) or _QUOTATION.fullmatch(written):
+        return written
+    return _HALF_QUOTATION.sub(" _ ", _QUOTATION.sub(" _ ", written))
 
 
 def _before_question(language: Language, plain: str, asks: bool) -> str:
@@ -148,7 +164,8 @@ def _before_question(language: Language, plain: str, asks: bool) -> str:
     if question := language.question.search(plain):
         edge = plain.rfind(" , ", 0, question.start() + len(" , "))
     elif asks:
-        edge = plain.rstrip(" ,").rfind(" , ")
+        before, _, last_clause = plain.rstrip(" ,").rpartition(" , ")
+        edge = len(before) if " " in last_clause else 0  # ", right?" asks about all of it
     else:
         return plain
     return plain[: max(edge, 0)] + " , "
