@@ -2,32 +2,208 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from typing import Any
 
-from contextsage.analysis.json_spans import TOO_DEEP, documents
+from contextsage.analysis.json_spans import TOO_DEEP, Documents, documents
+from contextsage.analysis.outliers import Column, Selection, selection
+from contextsage.analysis.reading import Reading
+from contextsage.analysis.thresholds import BULK_ITEMS, MAX_JSON_DEPTH
 from contextsage.analysis.units import ContentKind, Unit
+from contextsage.records import Limit
+
+_SHORTEST_INLINE_ARRAY = 40
+_LONG = 1_000
+_LONG_STRING = 256
+_COUNTED_SIZE = len('{"_count": 2, "_each": }')
+_FIELD_DEPTH = 4
+_SPARSEST = 4
+_WIDEST_ROW = 50
+_OMITTED = "_omitted"
+
+_scalar = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def find_json(text: str, start: int, end: int) -> Iterator[Unit]:
-    """The JSON documents."""
-    for first, last, value in documents(text, start, end):
-        if value is not TOO_DEEP and last - first > 8:
-            folded = json.dumps(_folded(value), ensure_ascii=False, default=float)
-            shorter = len(folded) < (last - first) // 2
-            yield Unit(
-                ContentKind.JSON, first, last, last - first > 4000, folded if shorter else None
-            )
+def find_json_blocks(reading: Reading, start: int, end: int) -> Iterator[Unit]:
+    """The documents that are long or have lines of their own, so are no cell of a table."""
+    text = reading.text
+    for found in documents(text, start, end):
+        alone = found.start == start or text[found.start - 1] == "\n"
+        alone = alone and (found.end == end or text[found.end] in "\r\n")
+        if alone or found.end - found.start > _LONG or text.find("\n", found.start, found.end) > 0:
+            yield _unit(reading, found)
 
 
-def _folded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _folded(member) for key, member in value.items()}
-    if not isinstance(value, list):
+def find_inline_json(reading: Reading, start: int, end: int) -> Iterator[Unit]:
+    """The documents within a line. A short array such as [1] is more likely a footnote."""
+    for found in documents(reading.text, start, end):
+        if isinstance(found.values[0], dict) or found.end - found.start >= _SHORTEST_INLINE_ARRAY:
+            yield _unit(reading, found)
+
+
+def _unit(reading: Reading, found: Documents) -> Unit:
+    walk = _Walk(reading)
+    size = found.end - found.start
+    replacement = None
+    try:
+        if any(value is TOO_DEEP for value in found.values):
+            raise RecursionError
+        series = len(found.values) > 1
+        values = walk.array(found.values, 0) if series else [walk.value(found.values[0], 0)]
+        indented = size > _LONG and reading.text.count("\n ", found.start, found.end) > 2
+        if walk.folded or indented:
+            separator = ", " if "," in found.separator else "\n"
+            # A lone surrogate was an escape in the source, and could not be sent unescaped.
+            written = separator.join(map(_written, values)).encode(errors="backslashreplace")
+            replacement = written.decode()
+    except RecursionError:
+        reading.skipped.add(Limit.JSON_DEPTH)
+    return Unit(ContentKind.JSON, found.start, found.end, walk.bulk, replacement)
+
+
+class _Walk:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._thresholds = reading.thresholds
+        self.folded = False
+        self.bulk = False
+
+    def value(self, value: Any, depth: int) -> Any:
+        if isinstance(value, str):
+            return self._string(value) if len(value) >= _LONG_STRING else value
+        if not isinstance(value, dict | list):
+            return value
+        if depth >= MAX_JSON_DEPTH:
+            raise RecursionError
+        if isinstance(value, list):
+            return self.array(value, depth + 1)
+        return self._object(value, depth + 1)
+
+    def array(self, items: list[Any], depth: int) -> list[Any]:
+        self.bulk |= len(items) >= BULK_ITEMS
+        fewest = self._thresholds.records
+        # Counting is exact, so it goes first where it is enough. A sample often shows it is not.
+        varied = len(items) >= fewest and len(set(map(repr, items[: fewest * 4]))) >= fewest
+        counted = None if varied else self._counted(items)
+        if (counted is None or len(counted) >= fewest) and (chosen := self._selection(items)):
+            kept = [self.value(items[at], depth) for at in chosen.kept]
+            return [*kept, _marker(chosen, len(items))]
+        entries = []
+        for item, count in counted or self._counted(items):
+            entry = self.value(item, depth)
+            entries.append(entry if count == 1 else {"_count": count, "_each": entry})
+            self.folded |= count > 1
+        return entries
+
+    def _object(self, members: dict[str, Any], depth: int) -> dict[str, Any]:
+        """An object whose members are all records is a collection, keyed by their IDs."""
+        records = list(members.values())
+        if len(records) >= BULK_ITEMS and all(isinstance(one, dict) for one in records):
+            self.bulk = True
+            if _OMITTED not in members and (chosen := self._selection(records)):
+                keys = list(members)
+                kept = {keys[at]: self.value(records[at], depth) for at in chosen.kept}
+                return {**kept, _OMITTED: _marker(chosen, len(keys))}
+        return {key: self.value(member, depth) for key, member in members.items()}
+
+    def _string(self, text: str) -> str:
+        folded = self._reading.fold_inner(text)
+        if len(folded) < len(text):
+            self.folded = True
+            self.bulk |= text.count("\n") >= BULK_ITEMS
+        return folded
+
+    def _selection(self, records: list[Any]) -> Selection | None:
+        if len(records) < self._thresholds.records or not _are_similar(records):
+            return None
+        chosen = selection(dict(_columns("", records, 0)), len(records), self._thresholds)
+        self.folded |= chosen is not None
+        return chosen
+
+    def _counted(self, items: list[Any]) -> list[tuple[Any, int]]:
+        """Equal objects count wherever they stand. Other values have an order, so only runs do."""
+        if len(items) < self._thresholds.repeats:
+            return [(item, 1) for item in items]
+        keys = list(map(repr, items))
+        by_key = dict(zip(keys, items, strict=True))
+        if all(isinstance(item, dict) for item in items):
+            totals = Counter(keys)
+            worthy = {key for key, count in totals.items() if self._is_worth_counting(key, count)}
+            firsts = (key for key in keys if key not in worthy or key in totals)
+            return [(by_key[key], totals.pop(key) if key in worthy else 1) for key in firsts]
+        entries = []
+        for key, run in groupby(keys):
+            count = len(list(run))
+            worth = self._is_worth_counting(key, count)
+            entries += [(by_key[key], count)] if worth else [(by_key[key], 1)] * count
+        return entries
+
+    def _is_worth_counting(self, key: str, count: int) -> bool:
+        return count >= self._thresholds.repeats and (len(key) + 2) * (count - 1) > _COUNTED_SIZE
+
+
+def _marker(chosen: Selection, size: int) -> dict[str, Any]:
+    marker: dict[str, Any] = {_OMITTED: size - len(chosen.kept)}
+    if chosen.others:
+        marker["_values"] = chosen.others.get("") if list(chosen.others) == [""] else chosen.others
+    return marker
+
+
+def _are_similar(records: Sequence[Any]) -> bool:
+    """Whether they mostly share their fields."""
+    objects = [record for record in records if type(record) is dict]
+    fields = Counter(chain.from_iterable(objects))
+    usual = sum(count for count in fields.values() if count * _SPARSEST >= len(objects))
+    return usual * 2 >= fields.total()
+
+
+def _columns(name: str, values: Sequence[Any], depth: int) -> Iterator[tuple[str, Column]]:
+    """A column for each usual field, with None where a record lacks it."""
+    kinds = set(map(type, values))
+    if dict not in kinds and list not in kinds:
+        yield name, values
+        return
+    objects: Sequence[dict[str, Any]] = values
+    if kinds != {dict}:
+        objects = [_as_object(value) for value in values]
+        yield (
+            name,
+            [
+                None if isinstance(one, dict) or row else _cell(one)
+                for one, row in zip(values, objects, strict=True)
+            ],
+        )
+    fields = Counter(chain.from_iterable(objects))
+    usual = {key for key, count in fields.items() if count * _SPARSEST >= len(values)}
+    if depth >= _FIELD_DEPTH:
+        usual = set()
+    for key in fields:
+        if key in usual:
+            path = f"{name}.{key}" if name else key
+            yield from _columns(path, [one.get(key) for one in objects], depth + 1)
+    if len(usual) < len(fields):
+        rest = ({key: one[key] for key in one if key not in usual} for one in objects)
+        yield f"{name}.*" if name else "*", [_cell(one) if one else None for one in rest]
+
+
+def _as_object(value: Any) -> dict[str, Any]:
+    """A short array is a row, whose fields are its positions."""
+    if isinstance(value, list) and len(value) <= _WIDEST_ROW:
+        return {str(at): cell for at, cell in enumerate(value)}
+    return value if isinstance(value, dict) else {}
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, dict | list):
         return value
-    keys = list(map(repr, value))
-    items = dict(zip(keys, value, strict=True))
-    return [
-        {"_count": count, "_each": items[key]} if count > 2 else items[key]
-        for key, count in Counter(keys).items()
-    ]
+    return json.dumps(value, ensure_ascii=False, default=bytes.decode) if value else None
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        members = (f"{_written(key)}: {_written(member)}" for key, member in value.items())
+        return f"{{{', '.join(members)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_written, value))}]"
+    return value.decode() if isinstance(value, bytes) else _scalar(value)

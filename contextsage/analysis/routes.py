@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from contextsage.analysis.reading import Reading
 from contextsage.analysis.units import ContentKind, Unit
 from contextsage.errors import ConfigurationError
 
@@ -53,9 +54,10 @@ class Router:
 
 
 def find_routed(
-    pattern: re.Pattern[str], parser: Parser, text: str, start: int, end: int
+    pattern: re.Pattern[str], parser: Parser, reading: Reading, start: int, end: int
 ) -> Iterator[Unit]:
     """The stretches that `pattern` marks and `parser` accepts."""
+    text = reading.text
     for first, last in _matching_lines(pattern, text[start:end]):
         if unit := parsed_unit(parser, text, start + first, start + last):
             yield unit

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
+
 # A substring search is many times faster than a pattern with alternatives. So each stem is
-# searched for, and its pattern is tried only there, on text in lower case.
+# searched for, and its pattern is tried only there, on the text in small letters.
 _START = r"(?<![a-z0-9_/.-])"
 _END = r"(?![a-z0-9_/(-]|\.[a-z])"
 _THROWN = r"(?=: |:?\r?$)"
@@ -21,6 +23,8 @@ _STEMS = {
     "denied": rf"{_START}denied{_END}",
     "refused": rf"{_START}refused{_END}",
     "timed out": r"timed out",
+    "incident": rf"{_START}(?<!no )incident(?: |: |#)",
+    "outage": rf"{_START}outage{_END}(?![\"'])",
     "segfault": r"segfault",
     "segmentation f": r"segmentation fault",
     "oomkill": r"oomkilled",
@@ -32,25 +36,29 @@ _WORDS = [(stem.encode(), re.compile(rule.encode(), re.M)) for stem, rule in _ST
 # These count only as they are written here. Each begins with a literal, for the same reason.
 _MARKS = [
     (stem, re.compile(rule))
-    for stem, rule in {
-        "CRIT": r"CRIT(?:ICAL)?\b",
-        "SEVERE": r"SEVERE\b",
-        "EMERG": r"EMERG(?:ENCY)?\b",
-        "critical": r"critical(?:(?<=level=critical)|(?<=\[critical)|(?<=\"critical)\")",
-        " E ": r" E (?<=\d E )",  # Android
-        "E/": r"E/(?<![^\s]E/)[\w.-]{1,60} {0,20}\( {0,6}\d",
-        "E0": r"E0(?<![^\s]E0)\d{3} \d\d:",  # Kubernetes
-        "E1": r"E1(?<![^\s]E1)\d{3} \d\d:",
-        "HTTP/": r"HTTP/\d(?:\.\d)?\"? 5\d\d\b",
-        "status": r"status(?:_?[cC]ode)?\"?[:=] ?\"?5\d\d\b(?!\.\d)",
-    }.items()
+    for stem, rule in [
+        (b"crit", r"CRIT(?:ICAL)?\b"),
+        (b"crit", r"crit(?:(?<=level=crit)|(?<=[\[<]crit)|(?<=\"crit)(?=ical\"(?!:)))"),
+        (b"severe", r"SEVERE\b"),
+        (b"emerg", r"EMERG\b|emerg\]"),
+        (b"0 e ", r" E (?<=\d E )"),  # Android
+        (b"e/", r"E/(?<![^\s]E/)[\w.-]{1,60} {0,20}(?:\( {0,6}\d|: )"),
+        (b"e0000 ", r"E(?<![^\s]E)\d{4} \d\d:"),  # Kubernetes
+        (b"f0000 ", r"F(?<![^\s]F)\d{4} \d\d:"),
+        (b"http/0", r"HTTP/\d(?:\.\d)?\\?\"? 5\d\d\b"),
+        (b"status", r"status(?:_?[cC]ode)?\\?\"?[:=] ?\"?5\d\d\b(?!\.\d)"),
+        (b'"level":00', r"\"level\":[56]0\b"),  # pino and bunyan
+    ]
 ]
+_ANY_STEM = re.compile(b"|".join(re.escape(stem) for stem, _ in [*_WORDS, *_MARKS]))
+_OUTLINE = bytes.maketrans(b"123456789}", b"000000000\n")
+_SHORT = 400
 _NONE_BEFORE = re.compile(rb"(?<![\w.:,/-])(?:0|no|zero|without|not) (?:[a-z]{1,12} )?\Z")
 _NONE_AFTER = re.compile(
-    rb"""[a-z_]{0,12}(?:\(s\))?\\?["']?(?: count)? ?[:=] {0,8}
-    (?:(?:null|none|nil|<nil>|false|0|0\.0|no)(?=[,;})\]]|\ {0,8}(?:\r?$|\\n)|\ [\w.]{1,30}[:=])
-    |\\?"\\?"|''|\[\]|\{\})""".replace(b"\n    ", b""),
-    re.M,
+    rb"[a-z_]{0,12}(?:\(s\))?\\?[\"']?(?: count)? ?[:=] {0,8}"
+    rb"(?:\\?\"\\?\"|''|\[\]|\{\}|(?:null|none|<?nil>?|false|0|0\.0|no)"
+    rb"(?=[,;})\]]| {0,8}(?:\r?$|\\n)| {1,8}[\w.]{1,30}[:=]))",
+    re.MULTILINE,
 )
 _BRACE = re.compile(r"[{}]")
 _JSON_KEY = re.compile(r"\{\s{0,200}\\?[\"']")
@@ -66,7 +74,7 @@ def error_lines(text: str, start: int = 0, end: int | None = None) -> Iterator[t
     """The spans that report an error, in order and apart: lines, or in JSON the records."""
     part = text[start:end]
     done = 0
-    for position in _reports(part):
+    for position in error_positions(part):
         if position >= done:
             first, last = _span(part, position)
             yield start + max(first, done), start + last
@@ -75,31 +83,29 @@ def error_lines(text: str, start: int = 0, end: int | None = None) -> Iterator[t
 
 def reports_error(text: str) -> bool:
     """Whether any line of `text` does."""
-    return bool(_reports(text))
+    return bool(error_positions(text))
 
 
-def may_report_error(text: str) -> bool:
-    """Whether `text` could, if its numbers were others."""
-    lowered = _lowered(text)
-    return any(stem in lowered for stem, _ in _WORDS) or any(stem in text for stem, _ in _MARKS)
-
-
-def _lowered(text: str) -> bytes:
-    """One byte for each character, so that positions carry over."""
-    return text.encode("ascii", "replace").lower()
-
-
-def _reports(text: str) -> list[int]:
-    lowered = _lowered(text)
+def error_positions(text: str) -> list[int]:
+    """Where the words stand that report one, in order."""
+    if "\x1b" in text:
+        text = COLOUR.sub(lambda colour: " " * len(colour[0]), text)
+    lowered = text.encode("ascii", "replace").lower()  # a byte for each character
+    outline = lowered.translate(_OUTLINE)
+    if len(text) > _SHORT:
+        # The distinct lines of a log or an array are few, and show which stems to look for.
+        outline = b"\n".join(set(outline.split(b"\n")))
+    elif not _ANY_STEM.search(outline):
+        return []
     positions = []
     for stem, rule in _WORDS:
-        at = lowered.find(stem)
+        at = lowered.find(stem) if stem in outline else -1
         while at >= 0:
             if (match := rule.match(lowered, at)) and not _is_negated(lowered, at, match.end()):
                 positions.append(at)
             at = lowered.find(stem, at + 1)
-    for mark, pattern in _MARKS:
-        if mark in text:
+    for stem, pattern in _MARKS:
+        if stem in outline:
             positions += [found.start() for found in pattern.finditer(text)]
     return sorted(positions)
 

@@ -6,23 +6,25 @@ from contextsage.analysis.units import Policy
 
 MAX_MESSAGE_CHARACTERS = 256_000_000
 MAX_JSON_DEPTH = 100
-MAX_CODE_CHARACTERS = 1_000_000
+MAX_CODE_CHARACTERS = 2_000_000
 
-BULK_ITEMS = 20
-"""From this many lines, records or rows on, a unit is bulk output."""
+BULK_ITEMS = 30
+"""From this many lines, records or rows on, a unit is bulk output, under every policy."""
 
 
 class Thresholds(NamedTuple):
     """Where folding sets in, and what it leaves."""
 
     repeats: int
-    """Log lines of one template fold from this many on."""
-    variants: int | None
-    """A word of a template is a variable if this many words stand in its place."""
+    """Log lines of one template, and identical records, fold from this many on."""
+    log_share: float
+    """While a folded log is above this share of its size, its templates are made more general."""
+    variants: int
+    """A word of a template may become a variable if this many words stand in its place."""
     error_values: int
-    """How many values of a template's omitted errors its marker names."""
+    """A marker names all the values of the errors it stands for, up to this many."""
     records: int
-    """Similar records fold from this many on."""
+    """Similar records, rows and plain lines fold from this many on."""
     examples: int
     """The leading records that stay."""
     outliers: int
@@ -32,7 +34,34 @@ class Thresholds(NamedTuple):
 
 
 THRESHOLDS = {
-    Policy.MAXIMUM_PRESERVATION: Thresholds(10, None, 100, 200, 20, 200, None),
-    Policy.BALANCED: Thresholds(2, 4, 10, 30, 3, 30, 200),
-    Policy.MAXIMUM_COMPRESSION: Thresholds(2, 3, 3, 10, 1, 10, 40),
+    Policy.MAXIMUM_PRESERVATION: Thresholds(
+        repeats=10,
+        log_share=1.0,
+        variants=20,
+        error_values=200,
+        records=200,
+        examples=20,
+        outliers=200,
+        code_lines=None,
+    ),
+    Policy.BALANCED: Thresholds(
+        repeats=2,
+        log_share=0.08,
+        variants=6,
+        error_values=20,
+        records=40,
+        examples=3,
+        outliers=30,
+        code_lines=200,
+    ),
+    Policy.MAXIMUM_COMPRESSION: Thresholds(
+        repeats=2,
+        log_share=0.0,
+        variants=3,
+        error_values=5,
+        records=10,
+        examples=1,
+        outliers=10,
+        code_lines=40,
+    ),
 }

@@ -1,0 +1,94 @@
+"""Finding listings of code, and shrinking long ones to their signatures."""
+
+import re
+from collections.abc import Iterator
+
+from contextsage.analysis.grammars import body_rows, is_written_in
+from contextsage.analysis.code_hints import HINT, LINE_NUMBER, hinted_languages
+from contextsage.analysis.lines import Lines
+from contextsage.analysis.reading import Reading
+from contextsage.analysis.thresholds import MAX_CODE_CHARACTERS
+from contextsage.analysis.units import ContentKind, Unit
+from contextsage.records import Limit
+
+_NUMBERED = re.compile(LINE_NUMBER)
+_STATEMENT = re.compile(
+    r"[ \t]|[#@)\]}{]|//|/\*|--|\"\"\"|'''|[\w.\[\]\"', ]{1,100} [-+|:]?= |\w{1,80}=|.*[;{(\[,\\]$"
+    r"|(?:if|elif|else|for|while|try|except|finally|with)\b.*:$|(?:end|fi|done|esac|then|do|else)$"
+    r"|(?:FROM|WHERE|(?:LEFT |RIGHT |INNER )?JOIN|GROUP|ORDER|HAVING|LIMIT|VALUES|SET|AND|OR|UNION)\b"
+)
+_WORDS = re.compile(r"[^\W\d_]{1,30},? [^\W\d_]{1,30},? [^\W\d_]{1,30}[ ,]")
+# A letter for each line: a Hint of a language, other Code, Blank, or Text.
+_LISTING = re.compile(r"[HC](?:B{0,3}+[HC])*+")
+_SAMPLE_CHARACTERS = 2_000
+_MOST_GUESSES = 4
+_LONGEST_LINE = 5_000
+
+
+def find_code(languages: frozenset[str], reading: Reading, start: int, end: int) -> Iterator[Unit]:
+    """The listings that stand in no fence."""
+    if not languages:
+        return
+    lines = Lines(reading.text, start, end)
+    hints = {line: HINT.match(line.removeprefix("\ufeff")) for line in lines.items}
+    if not any(hints.values()):
+        return
+    kinds = "".join("H" if hints[line] else _kind(line) for line in lines.items)
+    for run in _LISTING.finditer(kinds):
+        if "H" not in run[0]:
+            continue
+        rows = range(*run.span())
+        listing = lines.items[rows.start : rows.stop]
+        found = (hint for line in listing if (hint := hints[line]))
+        guesses = dict.fromkeys(name for hint in found for name in hinted_languages(hint))
+        allowed = [name for name in guesses if name in languages][:_MOST_GUESSES]
+        sample = "\n".join(_unnumbered(listing))[:_SAMPLE_CHARACTERS] + "\n"
+        if language := next((name for name in allowed if is_written_in(name, sample)), None):
+            yield _unit(language, reading, lines, rows)
+
+
+def code_unit(language: str, reading: Reading, start: int, end: int) -> Unit:
+    """A listing whose language is known."""
+    lines = Lines(reading.text, start, end)
+    return _unit(language, reading, lines, range(len(lines.items)))._replace(end=end)
+
+
+def _kind(line: str) -> str:
+    if not line or line.isspace():
+        return "B"
+    if _NUMBERED.match(line):
+        return "C"
+    is_sentence = _WORDS.match(line) and line[0].isupper() and not line[:2].isupper()
+    return "C" if not is_sentence and _STATEMENT.match(line) else "T"
+
+
+def _unnumbered(listing: list[str]) -> list[str]:
+    if not _NUMBERED.match(listing[0]):
+        return listing
+    return [line[number.end() :] if (number := _NUMBERED.match(line)) else line for line in listing]
+
+
+def _unit(language: str, reading: Reading, lines: Lines, rows: range) -> Unit:
+    listing = lines.items[rows.start : rows.stop]
+    fewest = reading.thresholds.code_lines
+    kept = None
+    if fewest is not None and len(listing) >= fewest and language not in ("sql", "bash"):
+        if sum(map(len, listing)) > MAX_CODE_CHARACTERS or max(map(len, listing)) > _LONGEST_LINE:
+            reading.skipped.add(Limit.CODE_SIZE)
+        else:
+            kept = _signatures(language, listing)
+    return lines.unit(ContentKind.CODE, rows, kept=kept)
+
+
+def _signatures(language: str, listing: list[str]) -> list[str] | None:
+    bare = _unnumbered(listing)
+    comment = {"python": "...  #", "ruby": "#"}.get(language, "//")
+    kept = []
+    done = 0
+    for body in body_rows(language, "\n".join(bare)):
+        if body.start >= done:
+            first = bare[body.start]
+            indent = first[: len(first) - len(first.lstrip())]
+            kept += [*listing[done : body.start], f"{indent}{comment} {len(body)} lines left out"]
+            done = body.stop
+    return [*kept, *listing[done:]] if kept else None
