@@ -1,0 +1,1 @@
+"""Finds the texts, and the places in them, that share words with a query."""

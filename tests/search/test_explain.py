@@ -1,0 +1,107 @@
+import pytest
+from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+
+from contextsage import CheckpointError, NotFoundError, Recovery
+from contextsage.messages import render
+from tests.search.agents import marked, tool_turn
+from tests.support import prose
+
+COMPLAINT = HumanMessage("My blue kettle arrived dented, and I paid $1,819.92 for it.", id="kettle")
+
+
+def explained(chat, summary, *messages):
+    return chat.recovery.explain(chat.tell(*messages, summary=summary)).sentences
+
+
+def test_each_sentence_gets_its_passage_and_one_without_support_is_marked(chat):
+    summary = "The user said the kettle arrived dented. A zeppelin will bring a free piano."
+    true, false = explained(chat, summary, "Good morning.", COMPLAINT)
+
+    assert (true.text, true.supported) == ("The user said the kettle arrived dented.", True)
+    assert [(one.message_id, marked(one)) for one in true.excerpts] == [
+        ("kettle", ["kettle", "arrived", "dented"])
+    ]
+    assert (false.supported, false.overlap, false.excerpts) == (False, 0, ())
+
+
+def test_support_comes_from_originals_of_any_generation_and_never_from_a_summary(chat):
+    summary = "The kettle arrived dented. A zeppelin will bring a free piano."
+    first = chat.tell(COMPLAINT, summary=summary)
+    chat.tell("More talk.", summary=summary)
+    true, false = explained(chat, summary, "Yet more talk.")
+    assert [(one.message_id, one.summary_id) for one in true.excerpts] == [("kettle", first)]
+    assert not false.supported
+
+
+def test_later_messages_support_nothing(chat):
+    summary_id = chat.tell("Good morning.", summary="The kettle arrived dented.")
+    chat.tell(COMPLAINT)
+    assert not chat.recovery.explain(summary_id).sentences[0].supported
+
+
+def test_a_sentence_may_draw_on_several_messages(chat):
+    summary = "The kettle arrived dented and the warehouse approved a replacement."
+    [sentence] = explained(chat, summary, COMPLAINT, *tool_turn("warehouse: replacement approved"))
+    assert sentence.overlap == 1
+    assert {one.role for one in sentence.excerpts} == {"user", "tool"}
+
+
+def test_an_invented_identifier_outweighs_any_overlap(chat):
+    [sentence] = explained(chat, "The blue kettle of ORD-99812 arrived dented.", COMPLAINT)
+    assert sentence.overlap > 0.5
+    assert (sentence.supported, sentence.unsourced) == (False, ("ORD-99812",))
+
+
+@pytest.mark.parametrize(("amount", "supported"), [("1819.92", True), ("$75", False)])
+def test_a_figure_must_be_in_a_source_though_its_commas_need_not(chat, amount, supported):
+    [sentence] = explained(chat, f"Paid {amount} for the dented blue kettle.", COMPLAINT)
+    assert sentence.supported is supported
+
+
+def test_titles_and_list_markers_are_no_claims(chat):
+    summary = "## SESSION INTENT\n\n10. The kettle arrived dented.\n---\n**Next steps:**\n"
+    assert [one.supported for one in explained(chat, summary, COMPLAINT)] == [True]
+
+
+def test_chinese_sentences_are_explained(chat):
+    sentences = explained(
+        chat, "收货地址改成上海。飞艇会送来钢琴。", "请把我的收货地址改成上海浦东。"
+    )
+    assert [one.supported for one in sentences] == [True, False]
+
+
+def test_a_passage_deep_in_a_long_message_points_into_it(chat):
+    message = HumanMessage(f"😀 {prose(500)} The voucher expires on Friday. {prose(500, 'more')}")
+    [sentence] = explained(chat, "The voucher expires Friday.", message)
+    [excerpt] = sentence.excerpts
+    assert marked(excerpt) == ["voucher", "expires", "Friday"]
+    assert render(message)[excerpt.start :].startswith(excerpt.text)
+
+
+def test_lost_originals_are_counted(chat):
+    summary_id = chat.tell(COMPLAINT, summary="The kettle arrived dented.")
+    latest = chat.saver.get_tuple({"configurable": {"thread_id": "t"}})
+    pruned = InMemorySaver()
+    versions = latest.checkpoint["channel_versions"]
+    pruned.put(latest.parent_config, latest.checkpoint, latest.metadata, versions)
+
+    explanation = Recovery(chat.store, pruned).explain(summary_id)
+
+    assert explanation.missing_messages == chat.store.compaction(summary_id).source_count
+    assert not explanation.sentences[0].supported
+
+
+def test_a_lost_or_unknown_summary_is_an_error_that_says_why(chat):
+    summary_id = chat.tell(COMPLAINT)
+    with pytest.raises(CheckpointError, match="nothing of this thread"):
+        Recovery(chat.store, InMemorySaver()).explain(summary_id)
+    with pytest.raises(NotFoundError):
+        chat.recovery.explain("unknown")
+
+
+async def test_the_async_twin_agrees_and_both_say_that_it_is_no_proof(chat):
+    summary_id = chat.tell(COMPLAINT, summary="The kettle arrived dented.")
+    explanation = await chat.recovery.aexplain(summary_id, "t")
+    assert explanation == chat.recovery.explain(summary_id)
+    assert "word overlap, not proof" in explanation.caveat
