@@ -13,7 +13,7 @@ import time
 import tracemalloc
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -75,13 +75,14 @@ def milliseconds(call: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def p95_in_turn(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def times_in_turn(calls: Sequence[Callable[[], object]]) -> list[list[float]]:
     """The calls take turns, so that whatever else the machine does slows them all alike."""
-    times = defaultdict(list)
-    for _ in range(SAMPLES):
-        for name, call in calls.items():
-            times[name].append(milliseconds(call))
-    return {name: statistics.quantiles(taken, n=20)[-1] for name, taken in times.items()}
+    rounds = [[milliseconds(call) for call in calls] for _ in range(SAMPLES)]
+    return [list(times) for times in zip(*rounds, strict=True)]
+
+
+def p95(times: Sequence[float]) -> float:
+    return statistics.quantiles(times, n=20)[-1]
 
 
 def size_of(url: str) -> int:
@@ -95,17 +96,19 @@ def scale(new: NewDatabase, mentions: int) -> None:
     with new() as small_url, new() as large_url:
         stores = {}
         for url, size in ((small_url, SMALL), (large_url, mentions)):
-            with ProvenanceStore(url, key=KEY) as store:
-                taken = milliseconds(partial(fill, store, size // MENTIONS_PER_UNIT))
-            stores[store] = size // MENTIONS_PER_UNIT
+            fill(url, size // MENTIONS_PER_UNIT)
+            stores[ProvenanceStore(url, key=KEY)] = size // MENTIONS_PER_UNIT
             show(f"{size:,} mentions: bytes a mention", f"{size_of(url) / size:.0f}")
-            show(f"{size:,} mentions: time to record", f"{taken / 1000:.0f} s")
         small, large = stores
         with small, large:
             for name, query in queries().items():
-                p95 = p95_in_turn({s.location: partial(query, s, n) for s, n in stores.items()})
-                first, second = p95.values()
-                show(f"{name}, p95", f"{first:.2f} ms, then {second:.2f} ms: {second / first:.2f}x")
+                times = times_in_turn([partial(query, *store) for store in stores.items()])
+                for statistic in (statistics.median, p95):
+                    first, second = map(statistic, times)
+                    show(
+                        f"{name}, {statistic.__name__}",
+                        f"{first:.2f} ms, then {second:.2f} ms: {second / first:.2f}x",
+                    )
             for name, entry in (("typical", typical_entry), ("20,000-fact", shaped_entry)):
                 first, second = (write_time(store, entry) for store in stores)
                 show(f"a {name} record, median", f"{first:.1f} ms, then {second:.1f} ms")
@@ -146,7 +149,7 @@ def writes(new: NewDatabase, _: int) -> None:
         times = []
         for factor in (1, 10):
             best = float("inf")
-            for _attempt in range(5):
+            for _attempt in range(3):
                 with new() as url, ProvenanceStore(url, key=KEY) as store:
                     Journal(store).fingerprinter(create=True)
                     entry = shaped_entry("t", sources * factor, facts * factor, each)
@@ -165,9 +168,9 @@ class Sink:
 
 def memory(new: NewDatabase, _: int) -> None:
     peaks = defaultdict(list)
-    for units in (20, 200):
+    for units in (10, 100):
         with new() as url, ProvenanceStore(url, key=KEY) as store:
-            fill(store, units)
+            fill(url, units)
             for name, call in (("verify", store.verify), ("export", partial(store.export, Sink()))):
                 rate = units * MENTIONS_PER_UNIT / milliseconds(call) * 1000
                 tracemalloc.start()
@@ -176,7 +179,7 @@ def memory(new: NewDatabase, _: int) -> None:
                 tracemalloc.stop()
     for name, ((first, _rate), (second, rate)) in peaks.items():
         show(
-            f"`{name}`: Python's peak memory at 40,000 and 400,000 mentions",
+            f"`{name}`: Python's peak memory at 20,000 and 200,000 mentions",
             f"{first:.1f} MB, then {second:.1f} MB; {rate:,.0f} mentions a second",
         )
 
@@ -248,9 +251,11 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.database:
         print(f"\n| {name} | Result |\n|---|---|")
+        start = time.perf_counter()
         with databases[name]() as new:
             for part in options.only:
                 parts[part](new, options.mentions)
+        show("the whole run", f"{(time.perf_counter() - start) / 60:.1f} minutes")
 
 
 if __name__ == "__main__":

@@ -6,17 +6,28 @@ five mentions, and a fact has one or two, or none when it is only carried over.
 
 import os
 import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import repeat
+from operator import itemgetter
+
+from sqlalchemy import Table
 
 from contextsage import ProvenanceStore
 from contextsage.records import Disposition, FactKind
+from contextsage.store import chain, tables
+from contextsage.store.appending import compaction_row, new_thread_row, part_rows
 from contextsage.store.entries import Entry, FactEntry
 from contextsage.store.journal import Journal
-from tests.store.builders import entry, fact_id, source
+from tests.store.builders import KEY, SIGNER, editing, entry, fact_id, source
 
 COMMON_VALUE = "REGION-4471"
 MENTIONS_PER_UNIT = 20 * 50 + 10 * 100
 
 _MENTIONS_PER_MESSAGE = 5
+_UNITS_PER_LOAD = 100
+_THREAD_CELLS = itemgetter(*tables.threads.columns.keys())
+_COMPACTION_CELLS = itemgetter(*tables.compactions.columns.keys())
 
 
 def long_thread(unit: int) -> str:
@@ -27,15 +38,56 @@ def rare_value(thread_id: str, generation: int) -> str:
     return f"ORD-{uuid.uuid5(uuid.NAMESPACE_OID, f'{thread_id}/{generation}').int % 10**14}"
 
 
-def fill(store: ProvenanceStore, units: int) -> None:
-    journal = Journal(store)
-    for unit in range(units):
-        for _ in range(20):
-            journal.append([typical_entry(str(uuid.uuid4()), mentions=50)])
-        entries = [typical_entry(long_thread(unit))]
-        while len(entries) < 10:
-            entries.append(typical_entry(long_thread(unit), entries[-1]))
-        journal.append(entries)
+def fill(url: str, units: int) -> None:
+    """Loads the rows that `Journal.append` would write, in bulk, which saves most of an hour."""
+    with ProvenanceStore(url, key=KEY) as store:
+        Journal(store).fingerprinter(create=True)
+        for first in range(0, units, _UNITS_PER_LOAD):
+            rows = defaultdict(list)
+            for unit in range(first, min(first + _UNITS_PER_LOAD, units)):
+                for entries in _threads(unit):
+                    _add_rows(rows, entries)
+            _load(url, rows)
+        checked = store.verify(long_thread(units - 1))
+        assert (checked.ok, checked.records) == (True, 10)
+
+
+def _threads(unit: int) -> Iterator[list[Entry]]:
+    for _ in range(20):
+        yield [typical_entry(str(uuid.uuid4()), mentions=50)]
+    entries = [typical_entry(long_thread(unit))]
+    while len(entries) < 10:
+        entries.append(typical_entry(long_thread(unit), entries[-1]))
+    yield entries
+
+
+def _add_rows(rows: dict[Table, list[tuple]], entries: list[Entry]) -> None:
+    thread = new_thread_row(entries[0].compaction.thread_id)
+    rows[tables.threads].append(_THREAD_CELLS(thread))
+    previous = chain.FIRST_PREVIOUS_HASH
+    for sequence, one in enumerate(entries, 1):
+        row = {**compaction_row(one), "sequence": sequence, "previous_hash": previous}
+        parts = part_rows(one)
+        previous = row["hash"] = chain.record_hash(SIGNER, thread, row, parts)
+        rows[tables.compactions].append(_COMPACTION_CELLS(row))
+        for table, columns in zip(tables.PARTS, parts, strict=True):
+            if columns:
+                record = map(repeat, (thread["thread_key"], sequence))
+                rows[table] += zip(*record, *columns, strict=False)
+
+
+def _load(url: str, rows: dict[Table, list[tuple]]) -> None:
+    with editing(url) as connection:
+        driver = connection.connection.driver_connection
+        for table, its_rows in rows.items():
+            if connection.dialect.name == "sqlite":
+                marks = ",".join("?" * len(table.columns))
+                driver.execute("PRAGMA cache_size = -500000")
+                driver.executemany(f"INSERT INTO {table.name} VALUES ({marks})", its_rows)
+                continue
+            with driver.cursor().copy(f"COPY {table.name} FROM STDIN") as copy:
+                for row in its_rows:
+                    copy.write_row(row)
 
 
 def typical_entry(thread_id: str, parent: Entry | None = None, mentions: int = 100) -> Entry:

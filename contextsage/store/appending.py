@@ -51,7 +51,7 @@ def append(database: Database, entries: Sequence[Entry]) -> None:
     if any(entry.compaction.thread_id != thread_id for entry in entries):
         raise StoreError("the entries of one transaction must belong to one thread")
     # All that can be done before the lock is taken, is.
-    prepared = [(_compaction_row(entry), _parts(entry)) for entry in entries]
+    prepared = [(compaction_row(entry), part_rows(entry)) for entry in entries]
     with database.writing() as (connection, key):
         database.backend.lock(connection, codes.id_key(thread_id))
         thread = _open_thread(connection, thread_id)
@@ -69,15 +69,20 @@ def append(database: Database, entries: Sequence[Entry]) -> None:
             link = (row["sequence"], row["hash"])
 
 
+def new_thread_row(thread_id: str) -> dict[str, Any]:
+    """The row that starts a chain."""
+    return {
+        "thread_key": codes.id_key(thread_id),
+        "thread_id": thread_id,
+        "sort_key": codes.id_bytes(thread_id)[: tables.SORT_KEY_BYTES],
+        "chain_id": secrets.token_bytes(16),
+    }
+
+
 def _open_thread(connection: Connection, thread_id: str) -> Mapping[Any, Any]:
     found = thread_row(connection, codes.id_key(thread_id))
     if found is None:
-        row = {
-            "thread_key": codes.id_key(thread_id),
-            "thread_id": thread_id,
-            "sort_key": codes.id_bytes(thread_id)[: tables.SORT_KEY_BYTES],
-            "chain_id": secrets.token_bytes(16),
-        }
+        row = new_thread_row(thread_id)
         connection.execute(_NEW_THREAD, row)
         return row
     if found["thread_id"] != thread_id:
@@ -98,7 +103,8 @@ def _sealed(
         raise StoreError(f"the record cannot be stored: {error}") from error
 
 
-def _compaction_row(entry: Entry) -> dict[str, Any]:
+def compaction_row(entry: Entry) -> dict[str, Any]:
+    """The entry's own row, without its place in the chain."""
     record = entry.compaction
     _check_ids([record.thread_id, record.summary_id, record.checkpoint_ns, record.checkpoint_id])
     return {
@@ -121,7 +127,7 @@ def _compaction_row(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _parts(entry: Entry) -> list[Columns]:
+def part_rows(entry: Entry) -> list[Columns]:
     """The rows of `tables.PARTS`, each in the order of its primary key."""
     parent_ids = entry.compaction.parent_ids
     _check_ids(parent_ids)

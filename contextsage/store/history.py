@@ -27,6 +27,8 @@ LINEAGE_ORDER = (int, int, int)
 RECORDS = select(compactions, threads.c.thread_id, SUPERSEDED.label("superseded")).join_from(
     compactions, threads
 )
+_ALL_OF_THREAD = RECORDS.where(compactions.c.thread_key == bindparam("thread_key"))
+_STANDING_OF_THREAD = _ALL_OF_THREAD.where(~SUPERSEDED)
 _parent = compactions.alias("parent")
 PARENTS = select(
     parents,
@@ -71,12 +73,10 @@ def list_history(
     connection: Connection, thread_id: str, filters: Filters, superseded: bool, window: Window
 ) -> Page[Compaction]:
     """A thread's records, oldest first."""
-    query = RECORDS.where(compactions.c.thread_key == codes.id_key(thread_id))
-    query = query.where(*filters.conditions(), *([] if superseded else [~SUPERSEDED]))
+    query = (_ALL_OF_THREAD if superseded else _STANDING_OF_THREAD).where(*filters.conditions())
     order = (compactions.c.generation, compactions.c.created_at, compactions.c.sequence)
-    rows = [
-        row for row in connection.execute(window.of(query, *order)) if row.thread_id == thread_id
-    ]
+    found = connection.execute(window.of(query, *order), {"thread_key": codes.id_key(thread_id)})
+    rows = [row for row in found.all() if row.thread_id == thread_id]
 
     def build(shown: Sequence[AnyRow]) -> list[Compaction]:
         its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, shown)

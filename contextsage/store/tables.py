@@ -128,9 +128,10 @@ compactions = _owned(
     _column("chain_version", SmallInteger, "The format of `hash`"),
     _column("previous_hash", LargeBinary, "The `hash` of the record before; zeros for the first"),
     _column("hash", LargeBinary, "The keyed hash of everything stored about the record"),
-    Index(f"{PREFIX}compactions_once", "thread_key", "summary_key", unique=True),
-    Index(f"{PREFIX}compactions_by_step", "thread_key", "step_id", "sequence"),
-    Index(f"{PREFIX}compactions_by_summary", "summary_key", "thread_key"),
+    # Neither begins with the thread key: as most threads have one record, PostgreSQL would take
+    # it for as good as the primary key, and walk a long thread once for each of its records.
+    Index(f"{PREFIX}compactions_by_step", "step_id", "thread_key", "sequence"),
+    Index(f"{PREFIX}compactions_by_summary", "summary_key", "thread_key", unique=True),
 )
 
 parents = _owned(

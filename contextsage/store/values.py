@@ -6,7 +6,9 @@ from typing import Any
 
 from contextsage.records import Compaction, Fact, Mention, Source
 from contextsage.store import codes
-from contextsage.store.tables import AnyRow
+from contextsage.store.tables import AnyRow, compactions
+
+_RECORD_FIELDS = [*compactions.columns.keys(), "thread_id", "superseded"]
 
 
 def compaction_of(
@@ -17,7 +19,7 @@ def compaction_of(
 ) -> Compaction:
     """From rows of `history.RECORDS`, `history.PARENTS` and the table of sources."""
     # Reading a row by name is several times slower than making a dict of it.
-    fields = dict(zip(record._fields, record, strict=True))
+    fields = dict(zip(_RECORD_FIELDS, record, strict=True))
     fields.update(
         location=codes.LOCATIONS.member(fields["location"]),
         kind=codes.KINDS.member(fields["kind"]),

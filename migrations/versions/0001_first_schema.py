@@ -76,17 +76,12 @@ def upgrade() -> None:
     op.create_index(
         "contextsage_compactions_by_step",
         "contextsage_compactions",
-        ["thread_key", "step_id", "sequence"],
+        ["step_id", "thread_key", "sequence"],
     )
     op.create_index(
         "contextsage_compactions_by_summary",
         "contextsage_compactions",
         ["summary_key", "thread_key"],
-    )
-    op.create_index(
-        "contextsage_compactions_once",
-        "contextsage_compactions",
-        ["thread_key", "summary_key"],
         unique=True,
     )
     op.create_table(
