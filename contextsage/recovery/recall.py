@@ -53,7 +53,8 @@ def recall_tool(library: Library, name: str, max_tokens: int) -> BaseTool:
     if not isinstance(name, str) or not _TOOL_NAME.fullmatch(name):
         raise ConfigurationError(f"name must be 1 to 64 letters, digits, _ or -, not {name!r}")
     check_count("max_tokens", max_tokens, _FEWEST_TOKENS)
-    library.needed_checkpoints("The recall tool")
+    if library.checkpoints is None and library.storage is None:
+        raise ConfigurationError("as_tool needs a checkpointer: Recovery(store, checkpointer)")
     desk = _Desk(library, name, max_tokens * _BYTES_PER_TOKEN - _RESERVED_BYTES)
 
     def recall(
