@@ -1,0 +1,239 @@
+"""This project beside stock LangChain and its PyPI namesake, with each target met or missed.
+
+    python -m benchmarks.compare [FILE.jsonl...] [--namesake PYTHON] [--only recall speed scale]
+
+Prints a Markdown table. `recall.py` and `speed.py` define the measures. Each figure comes from a
+process of its own, and the systems take turns on each workload. A target that needs conversations
+or the namesake is "not measured" without them.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+OURS = "contextsage"
+COLUMNS = {OURS: "ContextSage", "namesake": "Namesake", "langchain": "Stock LangChain"}
+SPEEDUPS = {"logs": 5, "json": 4, "turns": 10}
+WORKLOADS = (*SPEEDUPS, "idle")
+LABELLED_SETS = ("retail", "travel")
+SCALE = 10
+MOST_GROWTH = 13
+
+Results = dict[str, Any]
+"""What each system's process printed. One that was not run, or that failed, is absent."""
+Figures = dict[str, float]
+
+
+class Row(NamedTuple):
+    measure: str
+    cells: dict[str, str]
+    target: str = ""
+    met: bool | None = None
+
+    @property
+    def verdict(self) -> str:
+        if not self.target:
+            return ""
+        return {True: "met", False: "**missed**", None: "not measured"}[self.met]
+
+    def __str__(self) -> str:
+        cells = [self.cells.get(system, "–") for system in COLUMNS]
+        return f"| {' | '.join([self.measure, *cells, self.target, self.verdict])} |"
+
+
+def row(
+    measure: str,
+    figures: Figures,
+    style: str,
+    *,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> Row:
+    cells = {system: style.format(figure) for system, figure in figures.items()}
+    ours, unit = figures.get(OURS), style.partition("}")[2]
+    if at_least is not None:
+        return Row(
+            measure, cells, f"≥ {at_least}{unit}", None if ours is None else ours >= at_least
+        )
+    if at_most is not None:
+        return Row(measure, cells, f"≤ {at_most}{unit}", None if ours is None else ours <= at_most)
+    return Row(measure, cells)
+
+
+def pick(results: Results, name: str, field: str) -> Figures:
+    figures = {system: result[name][field] for system, result in results.items()}
+    return {system: figure for system, figure in figures.items() if figure is not None}
+
+
+def ratios(above: Figures, below: Figures) -> Figures:
+    return {system: above[system] / below[system] for system in above if below.get(system)}
+
+
+def recall_rows(results: Results, names: Sequence[str], generations: int) -> Iterator[Row]:
+    def mean(field: str) -> Figures:
+        return {
+            system: round(fmean(result[name][field] for name in names), 9)
+            for system, result in results.items()
+        }
+
+    once = generations == 1
+    suffix = "" if once else f", {generations} generations"
+    for name in names:
+        recall = pick(results, name, "recall")
+        yield row(f"Recall, {name}{suffix}", recall, "{:.3f}", at_least=0.97 if once else None)
+        yield row(f"Size, {name}{suffix}", pick(results, name, "size"), "{:.3f}")
+        labelled = pick(results, name, "labelled")
+        if once and (labelled or name in LABELLED_SETS):
+            least = 0.9 if name in LABELLED_SETS else None
+            yield row(f"Labelled, {name}", labelled, "{:.3f}", at_least=least)
+    yield row(f"Mean recall{suffix}", mean("recall"), "{:.4f}", at_least=0.99 if once else 0.97)
+    yield row(f"Mean size{suffix}", mean("size"), "{:.4f}", at_most=0.25)
+
+
+def speed_rows(results: Results, name: str) -> Iterator[Row]:
+    times = pick(results, name, "ms")
+    yield row(f"`{name}`, time", times, "{:,.1f} ms")
+    if name in SPEEDUPS:
+        speedups = (
+            ratios(dict.fromkeys(times, times["namesake"]), times) if "namesake" in times else {}
+        )
+        measure = f"`{name}`, speed against the namesake"
+        yield row(measure, speedups, "{:.2f}×", at_least=SPEEDUPS[name])
+        yield limits_row(f"`{name}`, limits reached", results, name)
+    else:
+        slowdowns = ratios(times, dict.fromkeys(times, times.get("langchain", 0)))
+        yield row(f"`{name}`, time against stock LangChain", slowdowns, "{:.2f}×", at_most=1.15)
+
+
+def limits_row(measure: str, results: Results, name: str) -> Row:
+    if OURS not in results:
+        return Row(measure, {}, "none")
+    limits = results[OURS][name]["limits"]
+    return Row(measure, {OURS: ", ".join(limits) or "none"}, "none", not limits)
+
+
+def scale_rows(small: Results, large: Results, name: str) -> Iterator[Row]:
+    def added_memory(results: Results) -> Figures:
+        warm = pick(results, name, "warm_mb")
+        return {system: mb - warm[system] for system, mb in pick(results, name, "peak_mb").items()}
+
+    title = f"`{name}` × {SCALE}"
+    times = pick(large, name, "ms")
+    yield row(f"{title}, time", times, "{:,.1f} ms")
+    growth = ratios(times, pick(small, name, "ms"))
+    yield row(f"{title}, growth of time", growth, "{:.1f}×", at_most=MOST_GROWTH)
+    yield row(f"`{name}`, peak memory", pick(small, name, "peak_mb"), "{:,.0f} MB")
+    yield row(f"{title}, peak memory", pick(large, name, "peak_mb"), "{:,.0f} MB")
+    growth = ratios(added_memory(large), added_memory(small))
+    yield row(
+        f"{title}, growth of memory above the warm-up", growth, "{:.1f}×", at_most=MOST_GROWTH
+    )
+    if name in SPEEDUPS:
+        # Work that was skipped would flatter the growth, so it is shown, though it is no target.
+        yield limits_row(f"{title}, limits reached", large, name)._replace(target="")
+
+
+@dataclass
+class Runner:
+    """Runs a benchmark under each system's interpreter."""
+
+    pythons: dict[str, str]
+    folder: Path
+    """Holds a copy of this package alone, so that the checkout cannot hide the namesake."""
+    timeout: float
+    failed: bool = False
+
+    def __call__(self, module: str, *arguments: object) -> Results:
+        results = {}
+        for system, python in self.pythons.items():
+            command = ["-m", f"benchmarks.{module}", system, *map(str, arguments)]
+            try:
+                done = subprocess.run(
+                    [python, "-E", *command],
+                    cwd=self.folder,
+                    capture_output=True,
+                    text=True,
+                    timeout=self.timeout,
+                    check=True,
+                )
+                results[system] = json.loads(done.stdout.splitlines()[-1])
+            except subprocess.SubprocessError as error:
+                self.failed = True
+                crashed = isinstance(error, subprocess.CalledProcessError)
+                reason = error.stderr.strip() if crashed else f"not done in {self.timeout:g} s"
+                print(f"{' '.join(command[1:])}: {reason}", file=sys.stderr)
+        return results
+
+
+def rows(run: Callable[..., Results], args: argparse.Namespace) -> Iterator[Row]:
+    if "recall" in args.only:
+        names = [path.stem for path in args.files]
+        for generations in (1, 3):
+            results = run("recall", *args.files, "--generations", generations) if names else {}
+            yield from recall_rows(results, names, generations)
+    if "speed" in args.only or "scale" in args.only:
+        for name in WORKLOADS:
+            options = ("speed", "--runs", args.runs, "--only", name)
+            small = run(*options)
+            yield from speed_rows(small, name)
+            if "scale" in args.only:
+                yield from scale_rows(small, run(*options, "--scale", SCALE), name)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parts = ("recall", "speed", "scale")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", nargs="*", type=Path, help="conversations in OpenAI chat format")
+    parser.add_argument("--namesake", metavar="PYTHON", help="has PyPI's `contextsage` installed")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--runs", type=int, default=3, help="the best of this many times counts")
+    parser.add_argument("--timeout", type=float, default=900, help="seconds for each process")
+    args = parser.parse_args()
+    args.files = [path.absolute() for path in args.files]
+    if missing := [str(path) for path in args.files if not path.is_file()]:
+        parser.error(f"no such file: {', '.join(missing)}")
+    if len({path.stem for path in args.files}) < len(args.files):
+        parser.error("the files need different names, which label their rows")
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
+    if args.namesake:
+        python = shutil.which(args.namesake) or parser.error(f"no such program: {args.namesake}")
+        args.namesake = str(Path(python).absolute())  # resolving the link would leave its venv
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    pythons = {
+        system: args.namesake if system == "namesake" else sys.executable for system in COLUMNS
+    }
+    verdicts: Counter[bool | None] = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(Path(__file__).parent, Path(folder, "benchmarks"))
+        given = {system: python for system, python in pythons.items() if python}
+        run = Runner(given, Path(folder), args.timeout)
+        print(f"| Measure | {' | '.join(COLUMNS.values())} | Target | Result |")
+        print("|---|--:|--:|--:|---|---|", flush=True)
+        for each in rows(run, args):
+            print(each, flush=True)
+            verdicts[each.met] += bool(each.target)
+    print(
+        f"\nTargets: {verdicts[True]} met, {verdicts[False]} missed, {verdicts[None]} not measured."
+    )
+    if run.failed:
+        raise SystemExit("Some measurements failed; the reasons are above.")
+
+
+if __name__ == "__main__":
+    main()
