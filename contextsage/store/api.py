@@ -106,7 +106,7 @@ class ProvenanceStore:
         """The threads, by ID, that have a record which meets the filters of `history`."""
         window = Window("threads", limit, cursor, threads.THREAD_ORDER)
         filters = Filters(since, until, unsourced, failed)
-        return self._page(threads.list_threads, _optional(thread_id), filters, window)
+        return self._page(threads.list_threads, optional_id_text(thread_id), filters, window)
 
     def history(
         self,
@@ -127,7 +127,7 @@ class ProvenanceStore:
         """
         window = Window("history", limit, cursor, history.HISTORY_ORDER)
         filters = Filters(since, until, unsourced, failed)
-        name = _text(thread_id)
+        name = id_text(thread_id)
         return self._page(history.list_history, name, filters, include_superseded, window)
 
     def compaction(self, summary_id: str, thread_id: ThreadId | None = None) -> Compaction:
@@ -182,7 +182,7 @@ class ProvenanceStore:
             if connection is None or (key := self._database.key(connection)) is None:
                 return Page()
             fact_ids = traces.fact_ids_for(key, text)
-            return traces.list_traces(connection, fact_ids, _optional(thread_id), window)
+            return traces.list_traces(connection, fact_ids, optional_id_text(thread_id), window)
 
     def verify(
         self, thread_id: ThreadId | None = None, *, heads: Iterable[Head] = ()
@@ -191,7 +191,7 @@ class ProvenanceStore:
 
         Only `heads` that were exported earlier can reveal a removed tail or thread.
         """
-        return verification.verify(self._database, _optional(thread_id), heads)
+        return verification.verify(self._database, optional_id_text(thread_id), heads)
 
     def heads(
         self,
@@ -202,11 +202,11 @@ class ProvenanceStore:
     ) -> Page[Head]:
         """The end of each thread's chain, to be kept where the database's writers cannot reach."""
         window = Window("heads", limit, cursor, threads.THREAD_ORDER)
-        return self._page(threads.list_heads, _optional(thread_id), window)
+        return self._page(threads.list_heads, optional_id_text(thread_id), window)
 
     def forget(self, thread_id: ThreadId) -> Erasure:
         """Erases a thread's records, and leaves a tombstone. Its checkpoints remain."""
-        return erasure.forget(self._database, _text(thread_id))
+        return erasure.forget(self._database, id_text(thread_id))
 
     def prune(
         self, older_than: timedelta, *, dry_run: bool = False, progress: Progress | None = None
@@ -230,7 +230,7 @@ class ProvenanceStore:
     ) -> int:
         """Writes the records that meet the filters of `history`, and returns their number."""
         filters = Filters(since, until, unsourced, failed)
-        return export.export(self._database, file, format, _optional(thread_id), filters)
+        return export.export(self._database, file, format, optional_id_text(thread_id), filters)
 
     def upgrade(self) -> Upgrade:
         """Creates the schema, or brings it up to date."""
@@ -259,11 +259,13 @@ class ProvenanceStore:
         self, query: Callable[..., T], summary_id: str, thread_id: ThreadId | None, *rest: object
     ) -> T:
         with self._database.reading() as connection:
-            record = history.find_record(connection, _text(summary_id), _optional(thread_id))
+            record = history.find_record(
+                connection, id_text(summary_id), optional_id_text(thread_id)
+            )
             return query(connection, record, *rest)
 
 
-def _text(identifier: ThreadId) -> str:
+def id_text(identifier: ThreadId) -> str:
     """An ID as LangGraph's checkpointers spell it."""
     if not isinstance(identifier, ThreadId):
         raise ConfigurationError(
@@ -272,5 +274,6 @@ def _text(identifier: ThreadId) -> str:
     return str(identifier)
 
 
-def _optional(identifier: ThreadId | None) -> str | None:
-    return None if identifier is None else _text(identifier)
+def optional_id_text(identifier: ThreadId | None) -> str | None:
+    """Like `id_text`, but None stays None."""
+    return None if identifier is None else id_text(identifier)

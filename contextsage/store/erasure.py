@@ -29,6 +29,16 @@ def forget(database: Database, thread_id: str) -> Erasure:
     return receipt.model_copy(update={"purged": database.purge()})
 
 
+def erased_at(database: Database, thread_id: str) -> datetime | None:
+    """The time of the thread's latest tombstone."""
+    with database.reading() as connection:
+        if connection is None or (key := database.key(connection)) is None:
+            return None
+        its_own = tables.erasures.c.thread_tag == chain.thread_tag(key, thread_id)
+        latest = connection.scalar(select(func.max(tables.erasures.c.erased_at)).where(its_own))
+    return None if latest is None else codes.from_microseconds(latest)
+
+
 def prune(
     database: Database, older_than: timedelta, dry_run: bool, progress: Progress | None
 ) -> Pruning:

@@ -1,11 +1,12 @@
 """The package's own handle on a store, so that `ProvenanceStore` shows only what is public."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from contextsage.errors import SchemaError
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import Compaction
-from contextsage.store import appending, facts, history
+from contextsage.store import appending, erasure, facts, history
 from contextsage.store.api import ProvenanceStore
 from contextsage.store.entries import Entry
 from contextsage.store.threads import key_of
@@ -46,6 +47,10 @@ class Journal:
         """All the thread's records in chain order, superseded ones too, with their sources."""
         with self._database.reading() as connection:
             return history.chain_of_records(connection, thread_id) if connection else []
+
+    def erased_at(self, thread_id: str) -> datetime | None:
+        """When the thread was last forgotten, if ever."""
+        return erasure.erased_at(self._database, thread_id)
 
     def _stored_key(self) -> Fingerprinter | None:
         with self._database.reading() as connection:
