@@ -11,11 +11,12 @@ from contextsage.compaction.extraction_record import extraction_draft
 from contextsage.compaction.generators import GenerateObjectFn, Generator
 from contextsage.compaction.inputs import Messages, as_messages
 from contextsage.compaction.objects import Schema, validated
+from contextsage.compaction.runnables import RunnableGenerator
 from contextsage.compaction.summarizer import as_prompt
 from contextsage.errors import ConfigurationError
 from contextsage.messages import content_text
 from contextsage.steps import Steps, arun, blocking, run
-from contextsage.summary.asking import with_retries
+from contextsage.summary.asking import ATTEMPTS, with_retries
 from contextsage.summary.passages import prepared
 from contextsage.summary.pipeline import Material
 from contextsage.summary.spans import compaction_span
@@ -74,12 +75,19 @@ def _extract(
     if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
         raise ConfigurationError("schema must be a pydantic model class")
     generator = yield from blocking(Generator, model, generate, "schema")
+    # A runnable brings its own retries, and running an agent again would repeat its tools' effects.
+    attempts = 1 if isinstance(generate, RunnableGenerator) else ATTEMPTS
     with compaction_span("extract_key_facts"):
-        return (yield from engine.closing(_extraction(history, schema, generator, engine)))
+        steps = _extraction(history, schema, generator, attempts, engine)
+        return (yield from engine.closing(steps))
 
 
 def _extraction(
-    history: list[BaseMessage], schema: type[Schema], generator: Generator, engine: Engine
+    history: list[BaseMessage],
+    schema: type[Schema],
+    generator: Generator,
+    attempts: int,
+    engine: Engine,
 ) -> Steps[Schema]:
     job = yield from engine.job(history, engine.site())
     material = yield from blocking(engine.pipeline.prepare, job, range(len(history)))
@@ -91,7 +99,7 @@ def _extraction(
         except (OutputParserException, ValidationError) as error:
             return error  # the call worked, so this is not for a retry to mend
 
-    extracted = validated((yield from with_retries(attempt)), schema)
+    extracted = validated((yield from with_retries(attempt, attempts)), schema)
     draft = yield from blocking(extraction_draft, engine.pipeline, job, material, extracted)
     before = yield from blocking(engine.counter, history)
     yield from engine.record(draft, job.site, before, engine.count(content_text(draft.message)))

@@ -191,14 +191,14 @@ def test_the_result_stops_growing():
     assert "ORD-1059" in result.summary
 
 
-def test_an_existing_text_is_shown_to_the_model_and_is_no_origin(api, store):
-    model, existing = scripted("Merged."), "They asked about ticket TCK-9001."
+def test_an_existing_text_is_merged_and_is_neither_an_origin_nor_an_invention(api, store):
+    model, existing = scripted("Merged TCK-9001."), "They asked about ticket TCK-9001."
     options = {"provenance_store": store, "thread_id": "t"}
     result = api.compact_conversation(order_turn(1), existing, model, **options)
 
     assert existing in model.prompts[0][-1].text
-    assert "TCK-9001" in result.summary
-    assert store.trace("TCK-9001", "t")[0].origin is None
+    assert result.meta.unsourced_facts == 0
+    assert not any(trace.origin for trace in store.trace("TCK-9001", "t"))
     assert result.tokens_before > count_tokens_approximately(order_turn(1))
 
 
