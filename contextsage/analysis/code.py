@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from contextsage.analysis.grammars import body_rows, is_written_in
 from contextsage.analysis.code_hints import HINT, LINE_NUMBER, hinted_languages
+from contextsage.analysis.grammars import body_rows, is_written_in
 from contextsage.analysis.lines import Lines
 from contextsage.analysis.reading import Reading
 from contextsage.analysis.thresholds import MAX_CODE_CHARACTERS
@@ -13,7 +13,8 @@ from contextsage.records import Limit
 
 _NUMBERED = re.compile(LINE_NUMBER)
 _STATEMENT = re.compile(
-    r"[ \t]|[#@)\]}{]|//|/\*|--|\"\"\"|'''|[\w.\[\]\"', ]{1,100} [-+|:]?= |\w{1,80}=|.*[;{(\[,\\]$"
+    r"[ \t]|[#@)\]}{]|//|/\*|--|\"\"\"|'''|[\w.\[\]\"', ]{1,100} [-+|:]?= "
+    r"|\w{1,80}=|.*[;{(\[,\\]$"
     r"|(?:if|elif|else|for|while|try|except|finally|with)\b.*:$|(?:end|fi|done|esac|then|do|else)$"
     r"|(?:FROM|WHERE|(?:LEFT |RIGHT |INNER )?JOIN|GROUP|ORDER|HAVING|LIMIT|VALUES|SET|AND|OR|UNION)\b"
 )

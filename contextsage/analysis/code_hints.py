@@ -25,7 +25,8 @@ _HINTS = {
     r"|(?:export )?class \w{1,100} [{e]|[\w.]{1,100}\(.{0,300}\);$",
     "go": r"package \w{1,80}$|func (?:\(|\w{1,100}[(\[])",
     "rust": r"(?:pub )?(?:async )?fn \w{1,100}[(<]|use \w{1,80}::|impl[ <].{0,200}\{$",
-    "java": r"(?:public|private|protected) [\w<>\[\], ]{1,200}[({;]|(?:import|package) [\w.*]{1,200};",
+    "java": r"(?:public|private|protected) [\w<>\[\], ]{1,200}[({;]"
+    r"|(?:import|package) [\w.*]{1,200};",
     "csharp": r"using [A-Z][\w.]{0,200};|namespace [A-Z][\w.]{0,200}(?:;| \{|$)",
     "c": r"#include ?[<\"]|(?:static )?(?:void|int|char|double) \*?\w{1,100}\(",
     "ruby": r"require(?:_relative)? [\"']|def [\w.]{1,100}[?!]?$|module [A-Z]\w{0,80}$",
@@ -33,7 +34,8 @@ _HINTS = {
     # "Select the file from the list" is valid SQL, so small letters need a sign of code as well.
     "sql": rf"SELECT(?: |$)|(?=[A-Z]{{4}}|.{{0,300}}[;*=(])(?i:{_SQL}|select .{{1,200}} from \w)",
     "bash": r"#! ?/\S{0,40}(?: |/)(?:ba|z)?sh\b|set -[eux]|export \w{1,80}=|if \[\[? |\$ [a-z./]"
-    rf"|for \w{{1,40}} in .{{1,200}}; do|(?:{_COMMANDS}) (?:[^\n]{{0,200}}? )?(?:--?\w|[\"'$|>]|[\w.~]{{0,80}}/|\w{{1,80}}[.=_-]?\d)",
+    rf"|for \w{{1,40}} in .{{1,200}}; do|(?:{_COMMANDS}) (?:[^\n]{{0,200}}? )?"
+    r"(?:--?\w|[\"'$|>]|[\w.~]{0,80}/|\w{1,80}[.=_-]?\d)",
 }
 _RELATIVES = {
     "javascript": ("typescript", "tsx"),

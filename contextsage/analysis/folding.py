@@ -6,15 +6,15 @@ from functools import partial
 from contextsage.analysis import thresholds
 from contextsage.analysis.blobs import SHORTEST_BLOB, without_blobs
 from contextsage.analysis.code import code_unit, find_code
-from contextsage.analysis.fences import Fence, fences
-from contextsage.analysis.json_folding import find_inline_json, find_json_blocks
-from contextsage.analysis.json_spans import is_json
 from contextsage.analysis.code_hints import (
     DEFAULT_CODE_LANGUAGES,
     checked_languages,
     language_named,
     looks_like_code,
 )
+from contextsage.analysis.fences import Fence, fences
+from contextsage.analysis.json_folding import find_inline_json, find_json_blocks
+from contextsage.analysis.json_spans import is_json
 from contextsage.analysis.logs import begins_as_log, find_logs, find_repetitions
 from contextsage.analysis.reading import Finder, Reading, divided
 from contextsage.analysis.routes import FenceRoutes, Router, Routes, find_routed, parsed_unit
@@ -27,9 +27,10 @@ from contextsage.records import Limit
 __all__ = ["DEFAULT_CODE_LANGUAGES", "Folder"]
 
 _DATA_FENCES = frozenset(
-    "text txt plain plaintext log logs console output stdout stderr terminal shell-session "
-    "json jsonl ndjson jsonc json5 csv tsv table markdown md".split()
-) | {""}
+    {"", "text", "txt", "plain", "plaintext", "markdown", "md", "csv", "tsv", "table"}
+    | {"log", "logs", "console", "output", "stdout", "stderr", "terminal", "shell-session"}
+    | {"json", "jsonl", "ndjson", "jsonc", "json5"}
+)
 _DEEPEST_QUOTING = 3
 
 

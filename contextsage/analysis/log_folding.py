@@ -3,12 +3,12 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from contextsage.analysis.severity import reports_error
-from contextsage.analysis.templates import CALENDAR, Templates, families, without_names
+from contextsage.analysis.templates import CALENDAR, Templates, kindred
 from contextsage.analysis.thresholds import Thresholds
 
 FRAME = re.compile(
@@ -25,10 +25,12 @@ _OUTCOME = re.compile(
 )
 _LONGEST_CODE = 3
 _CLOCK = re.compile(r"\d:\d\d?:\d\S{0,20}")
+_NO_DATE = "".join(f"(?<!{name} )" for name in CALENDAR.split("|"))
+# An identifier, an address, or a number that something names. Process IDs and times are none.
 _VALUE = re.compile(
-    rf"(?<![\w./-])(?:(?=[\w./-]*?[A-Za-z]|\d{{1,3}}\.\d{{1,3}}\.\d)"
-    rf"|(?<=[A-Za-z][ =#])(?<!{CALENDAR.replace('|', ' |')} )|(?<=[a-z] #)|(?<=\":)|(?<=\": )|(?<=\":\")|(?<=\": \"))"
-    r"(?=[\w./-]*?\d)[\w./-]{1,80}+(?![\w./-]|:\d\d:)",
+    r"(?<![\w./-])(?=[\w./-]*?\d)(?:(?=[\w./-]*?[A-Za-z]|\d{1,3}\.\d{1,3}\.\d)"
+    rf"|(?<=[A-Za-z][ =#]){_NO_DATE}|(?<=[a-z][ :][ #])|(?<=\":)|(?<=\":[ \"])|(?<=\": \"))"
+    r"[\w./-]{1,80}+(?![\w./-]|:\d\d:)",
     re.ASCII,
 )
 _SAMPLE_VALUES = 3
@@ -97,7 +99,7 @@ def _groups(log: Log, rows: range, ends: dict[int, int]) -> Iterator[_Group]:
     for head in heads:
         by_template[templates[shapes[head]]].append(head)
     for template, members in by_template.items():
-        variants: dict[Hashable, list[int]] = {(): members}
+        variants: dict[tuple[str, ...], list[int]] = {(): members}
         has_outcome = _OUTCOME.search(log.lines[members[0]])
         if ends or has_outcome:
             variants = defaultdict(list)
@@ -107,7 +109,7 @@ def _groups(log: Log, rows: range, ends: dict[int, int]) -> Iterator[_Group]:
         for variant, alike in variants.items():
             failed = reports_error("\n".join(_entry(log, alike[0], ends)))
             joinable = not failed and not (variant and alike[0] in ends)
-            yield _Group(alike, f"{template} {''.join(variant)}" if joinable else None, failed)
+            yield _Group(alike, " ".join([template, *variant]) if joinable else None, failed)
 
 
 def _outcome(line: str) -> list[str]:
@@ -140,24 +142,19 @@ def _generalized(
     if excess <= 0 or thresholds.log_share >= 1:
         return groups
     fixed = [group for group in groups if group.template is None]
-    joinable: dict[str, list[int]] = {}
-    by_names: defaultdict[str, list[list[int]]] = defaultdict(list)
-    for group in groups:
-        if group.template is not None:
-            by_names[without_names(group.template)].append(group.heads)
-    for template, members in sorted(by_names.items(), key=lambda item: -len(item[1])):
-        if len(members) == 1 or (excess > 0 and len(members) * 2 >= thresholds.variants):
-            joinable[template] = sorted(chain(*members))
-            excess -= sum(map(size, members)) - size(joinable[template])
-        else:
-            fixed += [_Group(heads, None) for heads in members]
-    for family in families(list(joinable), thresholds.variants):
+    joinable: defaultdict[str, list[int]] = defaultdict(list)
+    for heads, template, _ in groups:
+        if template is not None:
+            joinable[template] += heads
+    for general, family in kindred(joinable, thresholds.variants):
+        members = [
+            joinable.pop(template) for template in {*family, general} if template in joinable
+        ]
+        joinable[general] = sorted(chain(*members))
+        excess -= sum(map(size, members)) - size(joinable[general])
         if excess <= 0:
             break
-        members = [joinable.pop(template) for template in family]
-        fixed.append(_Group(sorted(chain(*members)), None))
-        excess -= sum(map(size, members)) - size(fixed[-1].heads)
-    return fixed + [_Group(heads, None) for heads in joinable.values()]
+    return fixed + [_Group(sorted(heads), None) for heads in joinable.values()]
 
 
 def _values(log: Log, heads: list[int], ends: dict[int, int], most: int) -> list[str]:

@@ -32,7 +32,8 @@ _JSON_ENTRY = re.compile(r'"@?(?:level|lvl|severity|levelname|log\.level|msg|log
 _TRACE = re.compile(
     r"Traceback \(most|Caused by: |During handling of|The above exception|goroutine 0|panic: "
     r"|Exception in thread|\s{1,20}\.\.\. 0{1,6} (?:more|common)"
-    r"|[\w.$]{0,200}(?:Error|Exception|Interrupt|Exit|Timeout)(?::|$)|(?:[a-z_]\w{0,40}\.){1,9}[A-Z]\w*: "
+    r"|[\w.$]{0,200}(?:Error|Exception|Interrupt|Exit|Timeout)(?::|$)"
+    r"|(?:[a-z_]\w{0,40}\.){1,9}[A-Z]\w*: "
 )
 _SENTENCE = re.compile(
     r"(?:[^\W\d_][^\s=]{0,40} ){2}.*[.?!:]$|(?:[^\W\d_]{1,30}[,']? ){2}[^\d=]*$|.*[。？！：]$|```"
@@ -55,7 +56,7 @@ def find_logs(reading: Reading, start: int, end: int) -> Iterator[Unit]:
         return
     lines = Lines(reading.text, start, end)
     plain, shapes = _plain_lines(lines)
-    kinds = "".join(map(_Kinds().__getitem__, shapes))
+    kinds = _kinds(shapes)
     log = Log(plain, shapes, kinds, Templates())
     for run in _LOG.finditer(kinds):
         rows = range(*run.span())
@@ -92,10 +93,13 @@ def is_json_entry(line: str) -> bool:
     return line.startswith("{") and line.rstrip().endswith("}") and bool(_JSON_ENTRY.search(line))
 
 
-class _Kinds(dict[str, str]):
-    def __missing__(self, shape: str) -> str:
-        kind = self[shape] = _kind(shape.removeprefix("\ufeff"))
-        return kind
+def _kinds(shapes: list[str]) -> str:
+    counts = Counter(shapes)
+    kinds = {shape: _kind(shape.removeprefix("\ufeff")) for shape in counts}
+    for shape, kind in kinds.items():
+        if kind == "S" and counts[shape] >= _FEWEST_LINES:
+            kinds[shape] = "O"  # a sentence that keeps coming back is the program's, not a person's
+    return "".join(map(kinds.__getitem__, shapes))
 
 
 def _kind(shape: str) -> str:

@@ -1,7 +1,6 @@
 """Which of many similar records to show, and how to describe the others."""
 
 import json
-import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -20,6 +19,7 @@ _RARE_TOTAL_SHARE = 0.25
 _MOST_TURNS = 10
 _FENCE = 3
 """A number is an outlier this many interquartile ranges outside the quartiles."""
+_HUGE = 1e300
 _LISTED_VALUES = 6
 _LONGEST_LISTED = 60
 _MOST_DESCRIBED = 20
@@ -41,20 +41,21 @@ def selection(columns: Mapping[str, Column], size: int, thresholds: Thresholds) 
     if size < thresholds.records * _PROSE_RECORDS and any(map(_is_prose, counts.values())):
         return None
     kept = {*range(thresholds.examples), size - 1}
+    numbers = {name: _numbers(column) for name, column in columns.items()}
     unusual = []
     for name, column in columns.items():
         kept.update(_failed(name, column, counts[name], thresholds.outliers))
-        unusual.append(_unusual(column, counts[name], thresholds.outliers))
+        unusual.append(_unusual(column, counts[name], numbers[name], thresholds.outliers))
     # The fields take turns, so that one with a long tail does not crowd out the others.
     ranked = dict.fromkeys(at for turn in zip_longest(*unusual) for at in turn if at is not None)
     kept.update([at for at in ranked if at not in kept][: thresholds.outliers])
     if len(kept) > size - 2:
         return None
-    others = {}
-    for name, column in columns.items():
-        if len(others) < _MOST_DESCRIBED:
-            if description := _described(counts[name], Counter(column[at] for at in kept)):
-                others[name] = description
+    others = {
+        name: description
+        for name, column in islice(columns.items(), _MOST_DESCRIBED)
+        if (description := _described(column, counts[name], numbers[name], kept))
+    }
     return Selection(sorted(kept), others)
 
 
@@ -67,7 +68,7 @@ def _is_prose(counts: Counter[Any]) -> bool:
 
 def _failed(name: str, column: Column, counts: Counter[Any], most: int) -> list[int]:
     """The records whose field reports an error; of very many, one for each distinct error."""
-    values = [value for value in counts if value and not isinstance(value, bytes)]
+    values = [value for value in counts if value and type(value) is not bytes]
     texts = list(map(str, values))
     label = f'\n"{name.rpartition(".")[2][-40:]}": '
     if "error" in name.lower().partition(".")[0]:  # anything inside an error object
@@ -88,14 +89,15 @@ def _failed(name: str, column: Column, counts: Counter[Any], most: int) -> list[
     return list({templates[shape_of(str(column[at]))]: at for at in by_row}.values())
 
 
-def _unusual(column: Column, counts: Counter[Any], most: int) -> list[int]:
+def _unusual(
+    column: Column, counts: Counter[Any], numbers: dict[int, float], most: int
+) -> list[int]:
     """The rows that stand out in this field, the most remarkable first."""
     rows = _rare(column, counts)
-    kinds = Counter(map(type, counts))
-    if len(kinds) > 1:
+    if len(set(map(type, counts)) - {bytes}) > 1 or 0 < len(numbers) < len(column):
         rows += _rare([int if type(value) is bytes else type(value) for value in column])
-    if kinds[int] + kinds[bytes] > kinds[str]:
-        rows += _extreme([_number(value) for value in column], most)
+    if numbers:
+        rows += _extreme(numbers, most)
     elif len(counts) > _LISTED_VALUES:
         rows += _odd_texts([value if type(value) is str else "" for value in column], most)
     return list(dict.fromkeys(rows))[:most]
@@ -104,6 +106,8 @@ def _unusual(column: Column, counts: Counter[Any], most: int) -> list[int]:
 def _rare(column: Sequence[Hashable], counts: Counter[Any] | None = None) -> list[int]:
     """The rows with a rare value, in a field where most rows have a common one."""
     counts = counts or Counter(column)
+    if len(counts) > len(column) * _RARE_TOTAL_SHARE + 1 / _RARE_SHARE:
+        return []
     threshold = max(1, len(column) * _RARE_SHARE)
     common = sum(count for count in counts.values() if count > threshold)
     if not len(column) * (1 - _RARE_TOTAL_SHARE) <= common < len(column):
@@ -116,18 +120,16 @@ def _rare(column: Sequence[Hashable], counts: Counter[Any] | None = None) -> lis
     return [at for turn in islice(turns, _MOST_TURNS) for at in turn if at is not None]
 
 
-def _extreme(numbers: list[float | None], most: int) -> list[int]:
-    ordered = sorted(number for number in numbers if number is not None)
-    if not ordered:
-        return []
+def _extreme(numbers: dict[int, float], most: int) -> list[int]:
+    ordered = sorted(numbers.values())
     low, high = ordered[len(ordered) // 4], ordered[len(ordered) * 3 // 4]
     floor, ceiling = low - (high - low) * _FENCE, high + (high - low) * _FENCE
     if floor <= ordered[0] and ordered[-1] <= ceiling:
         return []
     distances = {
         at: max(floor - number, number - ceiling)
-        for at, number in enumerate(numbers)
-        if number is not None and not floor <= number <= ceiling
+        for at, number in numbers.items()
+        if not floor <= number <= ceiling
     }
     farthest = sorted(distances, key=distances.__getitem__, reverse=True)
     return farthest if len(farthest) <= most else farthest[:_LISTED_VALUES]
@@ -136,35 +138,40 @@ def _extreme(numbers: list[float | None], most: int) -> list[int]:
 def _odd_texts(texts: list[str], most: int) -> list[int]:
     """Where nearly every text is different: those that differ in more than their numbers."""
     shapes = shape_of("\n".join(text.replace("\n", " ") for text in texts)).split("\n")
-    wordings = list(map(Templates().__getitem__, shapes))
+    templates = Templates()
+    if len({templates[shape] for shape in set(shapes)}) == 1:
+        return []
+    wordings = list(map(templates.__getitem__, shapes))
     firsts = dict(zip(reversed(wordings), range(len(texts) - 1, -1, -1), strict=True))
     return sorted(firsts.values()) if len(firsts) <= most else _rare(wordings)
 
 
-def _number(value: object) -> float | None:
-    if type(value) is int:
-        return value if abs(value) < 1e300 else None
-    if type(value) is bytes and math.isfinite(number := float(value)):
-        return number
-    return None
+def _numbers(column: Column) -> dict[int, float]:
+    """The finite number of each row that has one, if the field holds mostly numbers."""
+    kinds = set(map(type, column))
+    if kinds.isdisjoint((int, bytes)):
+        return {}
+    numbers = {
+        at: number
+        for at, value in enumerate(column)
+        if (type(value) is bytes and abs(number := float(value)) < _HUGE)
+        or (type(value) is int and abs(number := value) < _HUGE)
+    }
+    return numbers if len(numbers) * 2 > len(column) - column.count(None) else {}
 
 
-def _described(counts: Counter[Any], shown: Counter[Any]) -> dict[str, Any] | None:
-    if len(counts) <= _LISTED_VALUES + len(shown):
-        left = (counts - shown).most_common()
-        names = [_name(value) for value, _ in left]
-        if len(set(names)) == len(left) <= _LISTED_VALUES:
-            if max(map(len, names), default=0) <= _LONGEST_LISTED:
-                return {name: count for name, (_, count) in zip(names, left, strict=True)}
-            return None
-    numbers = [
-        value
-        for value, count in counts.items()
-        if type(value) is not str and count > shown.get(value, 0) and _number(value) is not None
-    ]
-    if len(numbers) * 2 < len(counts) - len(shown) or not numbers:
+def _described(
+    column: Column, counts: Counter[Any], numbers: dict[int, float], kept: set[int]
+) -> dict[str, Any] | None:
+    if len(counts) <= _LISTED_VALUES + len(kept):
+        left = counts - Counter(column[at] for at in kept)
+        named = {_name(value): count for value, count in left.most_common()}
+        if len(named) == len(left) <= _LISTED_VALUES:
+            return named if max(map(len, named)) <= _LONGEST_LISTED else None
+    if not (rows := sorted(numbers.keys() - kept)):
         return None
-    return {"min": min(numbers, key=float), "max": max(numbers, key=float)}
+    lowest, highest = min(rows, key=numbers.__getitem__), max(rows, key=numbers.__getitem__)
+    return {"min": column[lowest], "max": column[highest]}
 
 
 def _name(value: object) -> str:

@@ -32,32 +32,31 @@ _STEMS = {
     "no such file": r"no such file",
     "command not found": r"command not found",
 }
-_WORDS = [(stem.encode(), re.compile(rule.encode(), re.M)) for stem, rule in _STEMS.items()]
+_WORDS = [(stem, re.compile(rule, re.MULTILINE)) for stem, rule in _STEMS.items()]
 # These count only as they are written here. Each begins with a literal, for the same reason.
 _MARKS = [
     (stem, re.compile(rule))
     for stem, rule in [
-        (b"crit", r"CRIT(?:ICAL)?\b"),
-        (b"crit", r"crit(?:(?<=level=crit)|(?<=[\[<]crit)|(?<=\"crit)(?=ical\"(?!:)))"),
-        (b"severe", r"SEVERE\b"),
-        (b"emerg", r"EMERG\b|emerg\]"),
-        (b"0 e ", r" E (?<=\d E )"),  # Android
-        (b"e/", r"E/(?<![^\s]E/)[\w.-]{1,60} {0,20}(?:\( {0,6}\d|: )"),
-        (b"e0000 ", r"E(?<![^\s]E)\d{4} \d\d:"),  # Kubernetes
-        (b"f0000 ", r"F(?<![^\s]F)\d{4} \d\d:"),
-        (b"http/0", r"HTTP/\d(?:\.\d)?\\?\"? 5\d\d\b"),
-        (b"status", r"status(?:_?[cC]ode)?\\?\"?[:=] ?\"?5\d\d\b(?!\.\d)"),
-        (b'"level":00', r"\"level\":[56]0\b"),  # pino and bunyan
+        ("crit", r"CRIT(?:ICAL)?\b"),
+        ("crit", r"crit(?:(?<=level=crit)|(?<=[\[<]crit)|(?<=\"crit)(?=ical\"(?!:)))"),
+        ("severe", r"SEVERE\b"),
+        ("emerg", r"EMERG\b|emerg\]"),
+        ("0 e ", r" E (?<=\d E )"),  # Android
+        ("e/", r"E/(?<![^\s]E/)[\w.-]{1,60} {0,20}(?:\( {0,6}\d|: )"),
+        ("e0000 ", r"E(?<![^\s]E)\d{4} \d\d:"),  # Kubernetes
+        ("f0000 ", r"F(?<![^\s]F)\d{4} \d\d:"),
+        ("http/0", r"HTTP/\d(?:\.\d)?\\?\"? 5\d\d\b"),
+        ("status", r"status(?:_?[cC]ode)?\\?\"?[:=] ?\"?5\d\d\b(?!\.\d)"),
+        ('"level":00', r"\"level\":[56]0\b"),  # pino and bunyan
     ]
 ]
-_ANY_STEM = re.compile(b"|".join(re.escape(stem) for stem, _ in [*_WORDS, *_MARKS]))
 _OUTLINE = bytes.maketrans(b"123456789}", b"000000000\n")
-_SHORT = 400
-_NONE_BEFORE = re.compile(rb"(?<![\w.:,/-])(?:0|no|zero|without|not) (?:[a-z]{1,12} )?\Z")
+_SHORT = 2_000
+_NONE_BEFORE = re.compile(r"(?<![\w.:,/-])(?:0|no|zero|without|not) (?:[a-z]{1,12} )?\Z")
 _NONE_AFTER = re.compile(
-    rb"[a-z_]{0,12}(?:\(s\))?\\?[\"']?(?: count)? ?[:=] {0,8}"
-    rb"(?:\\?\"\\?\"|''|\[\]|\{\}|(?:null|none|<?nil>?|false|0|0\.0|no)"
-    rb"(?=[,;})\]]| {0,8}(?:\r?$|\\n)| {1,8}[\w.]{1,30}[:=]))",
+    r"[a-z_]{0,12}(?:\(s\))?\\?[\"']?(?: count)? ?[:=] {0,8}"
+    r"(?:\\?\"\\?\"|''|\[\]|\{\}|(?:null|none|<?nil>?|false|0|0\.0|no)"
+    r"(?=[,;})\]]| {0,8}(?:\r?$|\\n)| {1,8}[\w.]{1,30}[:=]))",
     re.MULTILINE,
 )
 _BRACE = re.compile(r"[{}]")
@@ -90,27 +89,30 @@ def error_positions(text: str) -> list[int]:
     """Where the words stand that report one, in order."""
     if "\x1b" in text:
         text = COLOUR.sub(lambda colour: " " * len(colour[0]), text)
-    lowered = text.encode("ascii", "replace").lower()  # a byte for each character
-    outline = lowered.translate(_OUTLINE)
+    encoded = text.encode("ascii", "replace").lower()  # a byte for each character
+    lowered, outline = encoded.decode(), encoded.translate(_OUTLINE).decode()
     if len(text) > _SHORT:
         # The distinct lines of a log or an array are few, and show which stems to look for.
-        outline = b"\n".join(set(outline.split(b"\n")))
-    elif not _ANY_STEM.search(outline):
-        return []
+        outline = "\n".join(set(outline.split("\n")))
     positions = []
     for stem, rule in _WORDS:
-        at = lowered.find(stem) if stem in outline else -1
-        while at >= 0:
-            if (match := rule.match(lowered, at)) and not _is_negated(lowered, at, match.end()):
-                positions.append(at)
-            at = lowered.find(stem, at + 1)
+        if stem in outline:
+            positions += _confirmed(lowered, stem, rule)
     for stem, pattern in _MARKS:
         if stem in outline:
             positions += [found.start() for found in pattern.finditer(text)]
     return sorted(positions)
 
 
-def _is_negated(lowered: bytes, start: int, end: int) -> bool:
+def _confirmed(lowered: str, stem: str, rule: re.Pattern[str]) -> Iterator[int]:
+    at = lowered.find(stem)
+    while at >= 0:
+        if (match := rule.match(lowered, at)) and not _is_negated(lowered, at, match.end()):
+            yield at
+        at = lowered.find(stem, at + 1)
+
+
+def _is_negated(lowered: str, start: int, end: int) -> bool:
     return bool(
         _NONE_AFTER.match(lowered, end) or _NONE_BEFORE.search(lowered, max(0, start - 22), start)
     )

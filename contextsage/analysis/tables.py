@@ -14,6 +14,7 @@ from contextsage.analysis.units import ContentKind, Unit
 
 _ALIGNED = "  "
 _GAP = re.compile(r" {2,}+")
+_DIVIDER = re.compile(r"[|│\t]|[;,][^ ]|  ")
 _QUOTED = re.compile(r'"[^"]*+"')
 _RULE = re.compile(r"(?=.*?(?:--|==|──))[-=+|:─┼├┤ ]++$|\|[-:| ]++$")
 _NUMBER = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?")
@@ -68,6 +69,8 @@ def _continues(layout: Layout, line: str) -> bool:
 
 
 def _layout(line: str) -> Layout | None:
+    if not _DIVIDER.search(line.strip()):
+        return None
     bare = _QUOTED.sub("", line) if '"' in line else line
     for divider in "|│":
         if count := line.count(divider) - line.count(f"\\{divider}"):
@@ -129,10 +132,9 @@ def _columns(names: list[str], rows: list[list[str]]) -> dict[str, list[Any]]:
     """Cells past the usual width of a row go into its last one."""
     width = Counter(map(len, rows)).most_common(1)[0][0]
     width = min(width, 2 * sum(map(len, rows)) // len(rows))
+    padding = [""] * width
     fitted = (
-        row
-        if len(row) == width
-        else [*row, *[""] * width][: width - 1] + [" ".join(row[width - 1 :])]
+        row if len(row) == width else [*(row + padding)[: width - 1], " ".join(row[width - 1 :])]
         for row in rows
     )
     columns: dict[str, list[Any]] = {}

@@ -2,24 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from itertools import groupby
 
 VARIABLE = "*"
 CALENDAR = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
-_PIECE = r"[A-Za-z0-9_.+/\\@~%$-]"
+# Dots join a piece (10.0.0.1), but a row of them leads from a label to its value.
+_PIECE = r"(?:[A-Za-z0-9_+/\\@~%$-]|(?<!\.)\.(?!\.))"
+_PIECE_START = r"(?<![A-Za-z0-9_+/\\@~%$-])(?<![^.]\.)"
 # A piece with a digit, a name from the calendar, or hexadecimal that happens to have no digit.
 # Kubernetes writes the level and the date as one piece, E0102; its letter stays.
 _NUMBERED = re.compile(
-    rf"(?<=^[IWEF])0000$|(?<!{_PIECE})(?!^[IWEF]0000$)"
+    rf"(?<=^[IWEF])0000$|{_PIECE_START}(?!^[IWEF]0000$)"
     rf"(?:(?={_PIECE}*?0){_PIECE}++|(?:{CALENDAR}|[a-f]{{8,}}+)(?!{_PIECE}))"
 )
 _NAMED = re.compile(
-    rf"(?<!{_PIECE})(?={_PIECE}*?(?:[/\\@][\w.]|\.[a-z]{{1,30}}\.[a-z])){_PIECE}++"
+    rf"{_PIECE_START}(?={_PIECE}*?(?:[/\\@][\w.]|\.[a-z]{{1,30}}\.[a-z])){_PIECE}++"
     r"|(?<![\w'])'[^' ]{1,100}'"
 )
+_IDENTIFIER = re.compile(r"(?:[A-Za-z_]++=)?(?![IWEF]0000$)[A-Za-z_-]*+0[A-Za-z0_-]*+")
+_HOST = re.compile(r"^\* (?![A-Z]+ )[\w.-]{1,64} (?=[A-Za-z][^ :]{0,80}: )")
 _LISTED = re.compile(r"\*(?:[:,;#]{1,2}\*)++")
 _FEWEST_FIXED_WORDS = 3
 _MOST_WORDS = 48
@@ -32,8 +36,11 @@ def shape_of(text: str) -> str:
 
 class _Masks(dict[str, str]):
     def __missing__(self, word: str) -> str:
-        masked = _NUMBERED.sub(VARIABLE, word)
-        self[word] = masked = _LISTED.sub(VARIABLE, masked) if len(masked) > 2 else masked
+        if _IDENTIFIER.fullmatch(word):  # the usual reason why a word is new
+            masked = word[: word.rfind("=") + 1] + VARIABLE
+        else:
+            masked = _LISTED.sub(VARIABLE, _NUMBERED.sub(VARIABLE, word))
+        self[word] = masked
         return masked
 
 
@@ -52,27 +59,48 @@ class Templates(dict[str, str]):
         return template
 
 
-def without_names(template: str) -> str:
-    """A more general template, in which paths, hosts and quoted words are variables too."""
+def kindred(templates: Collection[str], variants: int) -> Iterator[tuple[str, list[str]]]:
+    """Templates that could be one, with the general one; the surest and largest sets first.
+
+    `templates` is read again for each rule, so the caller may join sets in it as they come.
+    """
+    for rule, fewest in (
+        (_without_host, 2),
+        (_without_names, max(2, variants // 2)),
+        (_without_one_word, variants),
+    ):
+        families: defaultdict[str, list[str]] = defaultdict(list)
+        for template in templates:
+            for general in rule(template):
+                families[general].append(template)
+        taken: set[str] = set()
+        for general, family in sorted(families.items(), key=lambda item: -len(item[1])):
+            if len(family) < fewest:
+                break
+            members = [template for template in family if template not in taken]
+            if len(members) >= fewest:
+                taken.update(members)
+                yield general, members
+
+
+def _without_host(template: str) -> Iterator[str]:
+    """Syslog writes the time, the host, and then "program: message"."""
+    yield _HOST.sub("* ", template)
+
+
+def _without_names(template: str) -> Iterator[str]:
+    """Paths, addresses and quoted words become variables."""
     general = _collapsed(_NAMED.sub(VARIABLE, template))
-    return general if _fixed_words(general.split()) >= 2 else template
+    if _fixed_words(general.split()) >= 2:
+        yield general
 
 
-def families(templates: Iterable[str], variants: int) -> Iterator[list[str]]:
-    """The sets of at least `variants` templates that differ in one word, largest first."""
-    found: defaultdict[str, list[str]] = defaultdict(list)
-    for template in templates:
-        words = template.split()
-        if len(words) <= _MOST_WORDS and _fixed_words(words) > _FEWEST_FIXED_WORDS:
-            for at, word in enumerate(words):
-                label = word[: word.find("=") + 1]  # user=ann and host=web are no variants
-                found[" ".join([*words[:at], f"{label}\n", *words[at + 1 :]])].append(template)
-    taken: set[str] = set()
-    for family in sorted(found.values(), key=len, reverse=True):
-        members = [template for template in family if template not in taken]
-        if len(members) >= variants:
-            taken.update(members)
-            yield members
+def _without_one_word(template: str) -> Iterator[str]:
+    words = template.split()
+    if len(words) <= _MOST_WORDS and _fixed_words(words) > _FEWEST_FIXED_WORDS:
+        for at, word in enumerate(words):
+            label = word[: word.find("=") + 1]  # user=ann and host=web are no variants
+            yield " ".join([*words[:at], label + VARIABLE, *words[at + 1 :]])
 
 
 def _collapsed(template: str) -> str:

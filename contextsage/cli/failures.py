@@ -17,7 +17,7 @@ from contextsage.errors import ContextSageError
 
 Command = Callable[..., Status]
 
-_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.I)
+_PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*(?=@)|(password\s*=\s*)(?:'[^']*'|[^\s&]+)", re.I)
 _SECRET_VARIABLE = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD)$")
 _SHORTEST_SECRET = 8  # hiding a shorter value would blank out ordinary words
 

@@ -5,7 +5,8 @@ Items live in users' storage, so every version must stay readable. docs/formats.
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -13,6 +14,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.store.base import BaseStore
 
 from contextsage.errors import CheckpointError
+from contextsage.marks import mark_of
 from contextsage.recovery.faults import sync_or_async, translated
 from contextsage.steps import Steps
 
@@ -29,6 +31,8 @@ class Eviction(NamedTuple):
     sources: Mapping[int, BaseMessage]
     """By `Source.position`."""
     summary: BaseMessage
+    saved_at: datetime = datetime.min.replace(tzinfo=UTC)
+    """Set by the storage."""
 
 
 class SavedWindow(NamedTuple):
@@ -57,7 +61,21 @@ def load_eviction(storage: BaseStore, thread_id: str, summary_id: str) -> Steps[
     if fields is None:
         return None
     sources = dict(zip(fields["positions"], fields["sources"], strict=True))
-    return Eviction(sources, fields["summary"])
+    return Eviction(sources, fields["summary"], fields["saved_at"])
+
+
+def load_evictions(storage: BaseStore, thread_id: str) -> Steps[list[Eviction]]:
+    """Those that led to the thread's window, oldest first, as far back as they are kept."""
+    window = yield from load_window(storage, thread_id)
+    messages: Iterable[BaseMessage] = window.messages if window else ()
+    evictions: dict[str, Eviction] = {}
+    while mark := next(filter(None, map(mark_of, messages)), None):
+        eviction = yield from load_eviction(storage, thread_id, mark.summary_id)
+        if eviction is None or mark.summary_id in evictions:
+            break
+        evictions[mark.summary_id] = eviction
+        messages = eviction.sources.values()
+    return list(reversed(evictions.values()))
 
 
 def save_window(storage: BaseStore, thread_id: str, window: SavedWindow) -> Steps[None]:
@@ -111,4 +129,4 @@ def _get(storage: BaseStore, thread_id: str, key: str) -> Steps[dict[str, Any] |
             )
         data = base64.b64decode(item.value["data"])
         fields: dict[str, Any] = _serializer.loads_typed((item.value["encoding"], data))
-        return fields
+        return {**fields, "saved_at": item.created_at.replace(tzinfo=item.created_at.tzinfo or UTC)}

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import (
@@ -14,7 +13,8 @@ from contextsage.records import (
     Source,
     Verification,
 )
-from contextsage.recovery.checkpoints import Checkpoints, Pointer, Snapshot
+from contextsage.recovery.archive import Eviction
+from contextsage.recovery.checkpoints import Pointer, Snapshot
 from contextsage.recovery.finder import pointer_of
 from contextsage.recovery.ledger import Ledger
 from contextsage.recovery.library import Contents, Library
@@ -28,35 +28,30 @@ def verify(
     library: Library, thread_id: str | None, heads: Iterable[Head], progress: Progress | None
 ) -> Steps[Verification]:
     """See `Recovery.verify`."""
-    checkpoints = library.checkpoints
-    if library.storage is None:
-        checkpoints = library.needed_checkpoints("verify")
+    names = yield from library.thread_ids("verify", thread_id)
     chains = yield from blocking(library.store.verify, thread_id, heads=heads)
-    names = {thread_id} if thread_id is not None else (yield from _thread_ids(library))
-    found = yield from each_thread(names, partial(_problems, library, checkpoints), progress)
+    damaged = {one.thread_id for one in chains.problems if one.kind is ProblemKind.CHANGED}
+
+    def compare(name: str) -> Steps[list[Problem]]:
+        # Rows that were changed may not even be readable, and prove nothing about the messages.
+        return [] if name in damaged else (yield from _problems(library, name))
+
+    found = yield from each_thread(names, compare, progress)
     problems = (*chains.problems, *(problem for some in found for problem in some))
     return chains.model_copy(update={"ok": not problems, "problems": problems})
 
 
-def _thread_ids(library: Library) -> Steps[set[str]]:
-    recorded = yield from blocking(library.store.threads, limit=None)
-    saved = (yield from library.checkpoints.thread_ids()) if library.checkpoints else set()
-    return saved | {thread.thread_id for thread in recorded}
-
-
-def _problems(
-    library: Library, checkpoints: Checkpoints | None, thread_id: str
-) -> Steps[list[Problem]]:
+def _problems(library: Library, thread_id: str) -> Steps[list[Problem]]:
     ledger = yield from library.ledger(thread_id)
-    key = yield from library.key_of(ledger)
-    audit = _Audit(thread_id, ledger, key)
-    if checkpoints:
-        yield from checkpoints.scan(thread_id, audit.visit)
+    audit = _Audit(thread_id, ledger, (yield from library.key_of(ledger)))
+    if library.checkpoints:
+        yield from library.checkpoints.scan(thread_id, audit.visit)
+    evictions = yield from library.evictions(thread_id)
     contents = yield from library.contents_of(ledger)
     # An agent that is running may have compacted since the records were read.
     latest = yield from library.ledger(thread_id)
     return [
-        *audit.unrecorded(latest, (yield from library.key_of(latest))),
+        *audit.unrecorded(evictions, latest, (yield from library.key_of(latest))),
         *audit.about_records(contents),
     ]
 
@@ -95,10 +90,15 @@ class _Audit:
             if record.summary_id in ids and (record.summary_id, record.summary_digest) not in held:
                 self._changed_summaries.add(record.summary_id)
 
-    def unrecorded(self, ledger: Ledger, key: Fingerprinter | None) -> Iterator[Problem]:
-        for message, (place, *_) in self._survey.appearances():
+    def unrecorded(
+        self, evictions: Iterable[Eviction], ledger: Ledger, key: Fingerprinter | None
+    ) -> Iterator[Problem]:
+        held = [(eviction.summary, "the storage") for eviction in evictions]
+        for message, places in self._survey.appearances():
+            held.append((message, f"checkpoint {places[0].checkpoint_id}"))
+        for message, holder in held:
             if not (key and ledger.record_of(message.id, key.digest(message).hex())):
-                detail = f"checkpoint {place.checkpoint_id} holds a summary that has no record"
+                detail = f"{holder} holds a summary that has no record"
                 yield self._problem(ProblemKind.UNRECORDED, message.id or None, detail)
 
     def about_records(self, contents: dict[str, Contents]) -> Iterator[Problem]:

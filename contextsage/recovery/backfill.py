@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from langchain_core.messages import BaseMessage
@@ -10,21 +12,17 @@ from contextsage.analysis.analyzer import Analyzer
 from contextsage.marks import is_derived, mark_of, ordinals_of
 from contextsage.messages import role_of
 from contextsage.records import Compaction, Location, Problem, ProblemKind, Role
-from contextsage.recovery.checkpoints import Checkpoints, Pointer, Snapshot
+from contextsage.recovery.changes import Change, change_behind, change_of
 from contextsage.recovery.ledger import Ledger
 from contextsage.recovery.library import Library, as_live
 from contextsage.recovery.results import Backfill
 from contextsage.recovery.rounds import Progress, each_thread
-from contextsage.recovery.survey import Appearance, Change, Survey, change_between, name_of
+from contextsage.recovery.survey import Survey
 from contextsage.steps import Steps, blocking
 from contextsage.summary.rebuild import rebuild_entry
 from contextsage.summary.sites import Site
 
-_NO_STEP_BEFORE = (
-    "the checkpoint before it is missing: checkpoints were pruned, "
-    'or the run used durability="exit"'
-)
-_NO_SOURCES = "it replaced no message here: it came into the thread ready-made"
+_FORGOTTEN = "the thread was forgotten since; name it to record it again"
 
 
 def backfill(
@@ -34,14 +32,16 @@ def backfill(
     identifier_patterns: Iterable[str | re.Pattern[str]] | None,
 ) -> Steps[Backfill]:
     """See `Recovery.backfill`."""
-    checkpoints = library.needed_checkpoints("backfill")
     analyzer = Analyzer(identifier_patterns=identifier_patterns)
 
     def fill(name: str) -> Steps[Backfill]:
         ledger = yield from library.ledger(name)
-        return (yield from _Filler(library, checkpoints, analyzer, name, ledger).fill())
+        # Erasure leaves the checkpoints, and a sweep over all threads must not undo it.
+        named = thread_id is not None
+        erased_at = None  # WAITING
+        return (yield from _Filler(library, analyzer, name, ledger, erased_at).fill())
 
-    names = {thread_id} if thread_id is not None else (yield from checkpoints.thread_ids())
+    names = yield from library.thread_ids("backfill", thread_id)
     results = yield from each_thread(names, fill, progress)
     return Backfill(
         threads=sum(result.threads for result in results),
@@ -50,92 +50,77 @@ def backfill(
     )
 
 
+@dataclass(frozen=True)
 class _Filler:
     """Backfills one thread. Each record is a transaction, so a run that was stopped resumes."""
 
-    def __init__(
-        self,
-        library: Library,
-        checkpoints: Checkpoints,
-        analyzer: Analyzer,
-        thread_id: str,
-        ledger: Ledger,
-    ) -> None:
-        self._library, self._checkpoints, self._analyzer = library, checkpoints, analyzer
-        self._thread_id, self._ledger = thread_id, ledger
+    library: Library
+    analyzer: Analyzer
+    thread_id: str
+    ledger: Ledger
+    erased_at: datetime | None
 
     def fill(self) -> Steps[Backfill]:
-        survey = Survey()
-        yield from self._checkpoints.scan(self._thread_id, survey.visit)
-        records, problems = 0, []
-        for appearance in survey.appearances():
-            if (yield from blocking(self._record_of, appearance.message)):
-                continue
-            if obstacle := (yield from self._rebuild(appearance)):
-                problems.append(
-                    Problem(
-                        kind=ProblemKind.UNRECORDED,
-                        thread_id=self._thread_id,
-                        summary_id=appearance.message.id or None,
-                        detail=obstacle,
-                    )
-                )
-            else:
-                records += 1
+        survey, checkpoints = Survey(), self.library.checkpoints
+        evictions = yield from self.library.evictions(self.thread_id)
+        problems: list[Problem] = []
+        recorded = len(self.ledger.records)
+        for eviction in evictions:
+            if not (yield from blocking(self._record_of, eviction.summary)):
+                problems += yield from self._take(eviction.summary, change_of(eviction))
+        if checkpoints:
+            yield from checkpoints.scan(self.thread_id, survey.visit)
+            for appearance in survey.appearances():
+                if not (yield from blocking(self._record_of, appearance.message)):
+                    change = yield from change_behind(appearance, checkpoints, self.thread_id)
+                    problems += yield from self._take(appearance.message, change)
         return Backfill(
-            threads=int(bool(survey.parents)), records=records, problems=tuple(problems)
+            threads=int(bool(survey.parents or evictions)),
+            records=len(self.ledger.records) - recorded,
+            problems=tuple(problems),
         )
 
-    def _rebuild(self, appearance: Appearance) -> Steps[str | None]:
-        """Records the compaction, or says why it cannot."""
-        obstacle = _NO_SOURCES
-        for place in appearance.places:
-            step = yield from self._step_to(place)
-            if step is None:
-                obstacle = _NO_STEP_BEFORE
-            elif change := change_between(*step, name_of(appearance.message)):
-                yield from blocking(self._append, *step, change)
-                return None
-        return obstacle
+    def _take(self, made: BaseMessage, change: Change | str) -> Steps[list[Problem]]:
+        """Records the change, or says why not."""
+        if isinstance(change, str):
+            detail = change
+        elif self.erased_at and change.made_at < self.erased_at:
+            detail = _FORGOTTEN
+        else:
+            yield from blocking(self._append, change)
+            return []
+        kind, summary_id = ProblemKind.UNRECORDED, made.id or None
+        return [Problem(kind=kind, thread_id=self.thread_id, summary_id=summary_id, detail=detail)]
 
-    def _step_to(self, place: Pointer) -> Steps[tuple[Snapshot, Snapshot] | None]:
-        after = yield from self._checkpoints.load(self._thread_id, place)
-        if after is None:
-            return None
-        if after.parent is None:
-            return (after._replace(messages=(), pending={}), after) if after.is_first else None
-        before = yield from self._checkpoints.load(self._thread_id, after.parent)
-        # Across several steps some sources would be unknown, and their facts would seem invented.
-        return (before, after) if before and after.follows(before) else None
-
-    def _append(self, before: Snapshot, after: Snapshot, change: Change) -> None:
-        key = self._library.journal.fingerprinter(create=True)
-        history = before.messages
+    def _append(self, change: Change) -> None:
+        key = self.library.journal.fingerprinter(create=True)
+        history, pointer = change.history, change.pointer
         sources = [history[position] for position in change.positions]
+        site = Site(self.thread_id, Location.STORAGE)
+        if pointer:
+            site = Site(self.thread_id, Location.CHECKPOINT, *pointer)
         mark = mark_of(change.made)
         entry = rebuild_entry(
-            self._analyzer,
+            self.analyzer,
             key,
             history=history,
             positions=change.positions,
             made=change.made,
             after=change.after,
             ordinals=ordinals_of(history) if mark else self._ordinals(history),
-            site=Site(self._thread_id, Location.CHECKPOINT, *before.pointer),
+            site=site,
             generation=mark.generation if mark else self._generation(history),
-            created_at=after.created_at,
+            created_at=change.made_at,
             sourced=partial(self._sourced, sources),
         )
-        self._library.journal.append([entry])
-        self._ledger.add(
-            self._library.store.compaction(entry.compaction.summary_id, self._thread_id)
-        )
+        self.library.journal.append([entry])
+        self.ledger.add(self.library.store.compaction(entry.compaction.summary_id, self.thread_id))
 
     def _record_of(self, message: BaseMessage) -> Compaction | None:
-        if not self._ledger.records:
+        if not self.ledger.records:
             return None
-        digest = self._library.journal.fingerprinter().digest(message).hex()
-        return self._ledger.record_of(message.id, digest)
+        digest = self.library.journal.fingerprinter().digest(message).hex()
+        return self.ledger.record_of(message.id, digest)
 
     def _generation(self, history: Sequence[BaseMessage]) -> int:
         summaries = [message for message in history if role_of(message) is Role.SUMMARY]
@@ -157,14 +142,14 @@ class _Filler:
 
         The store may already have later records, in which the agent repeats an invention.
         """
-        candidates = self._library.journal.sourced(self._thread_id, fact_ids)
+        candidates = self.library.journal.sourced(self.thread_id, fact_ids)
         if not candidates:
             return candidates
-        key = self._library.journal.fingerprinter()
-        earlier = self._ledger.ancestors(as_live(sources, key))
+        key = self.library.journal.fingerprinter()
+        earlier = self.ledger.ancestors(as_live(sources, key))
         return {
             fact_id
             for fact_id in candidates
-            for trace in self._library.store.trace(fact_id.hex(), self._thread_id)
+            for trace in self.library.store.trace(fact_id.hex(), self.thread_id)
             if any(mention.summary_id in earlier for mention in trace.mentions)
         }

@@ -65,16 +65,19 @@ class Checkpoints:
 
     def load(self, thread_id: str, pointer: Pointer) -> Steps[Snapshot | None]:
         """One checkpoint, if it exists."""
-        config = _config(
-            thread_id=thread_id,
-            checkpoint_ns=pointer.namespace,
-            checkpoint_id=pointer.checkpoint_id,
-        )
-        with translated(_ACTION):
-            saved = yield from sync_or_async(
-                lambda: self._saver.get_tuple(config), lambda: self._saver.aget_tuple(config)
-            )
+        saved = yield from self._saved(thread_id, pointer)
         return None if saved is None else (yield from self._snapshot(saved))
+
+    def lacks_ancestors(self, thread_id: str, snapshot: Snapshot) -> Steps[bool]:
+        """Whether one of the checkpoints that a replayed snapshot builds on is gone."""
+        pointer: Pointer | None = snapshot.pointer
+        while pointer:
+            if (saved := (yield from self._saved(thread_id, pointer))) is None:
+                return True
+            if "messages" in saved.checkpoint["channel_values"]:
+                break
+            pointer = _pointer(saved.parent_config) if saved.parent_config else None
+        return False
 
     def scan(self, thread_id: str, visit: Callable[[Snapshot], bool | None]) -> Steps[None]:
         """Gives `visit` the checkpoints of every namespace and branch, until it returns True."""
@@ -100,6 +103,16 @@ class Checkpoints:
         while page := (yield from self._page_after(page, None)):
             found |= {saved.config["configurable"]["thread_id"] for saved in page}
         return found
+
+    def _saved(self, thread_id: str, pointer: Pointer) -> Steps[CheckpointTuple | None]:
+        namespace, checkpoint_id = pointer
+        config = _config(thread_id=thread_id, checkpoint_ns=namespace, checkpoint_id=checkpoint_id)
+        with translated(_ACTION):
+            return (
+                yield from sync_or_async(
+                    lambda: self._saver.get_tuple(config), lambda: self._saver.aget_tuple(config)
+                )
+            )
 
     def _page_after(
         self, previous: Sequence[CheckpointTuple], config: RunnableConfig | None

@@ -12,8 +12,8 @@ from contextsage.fingerprints import Fingerprinter
 from contextsage.marks import is_derived, ordinals_of
 from contextsage.messages import role_of
 from contextsage.records import Compaction, CompactionKind, Location, Role, Source
-from contextsage.recovery.archive import load_window
-from contextsage.recovery.checkpoints import Checkpoints, Pointer
+from contextsage.recovery.archive import Eviction, load_evictions, load_window
+from contextsage.recovery.checkpoints import Checkpoints, Pointer, Snapshot
 from contextsage.recovery.excerpts import Span, excerpts_around
 from contextsage.recovery.finder import SUMMARY_POSITION, Finder, Wanted
 from contextsage.recovery.ledger import Ledger, Listed, sources_of
@@ -100,9 +100,10 @@ class Library:
     ) -> Steps[list[Recovered]]:
         """See `Recovery.transcript`."""
         pointer = Pointer(checkpoint_ns, checkpoint_id)
-        if self.checkpoints and (head := (yield from self.checkpoints.load(thread_id, pointer))):
+        head = (yield from self.checkpoints.load(thread_id, pointer)) if self.checkpoints else None
+        if head and not (yield from self._is_severed(thread_id, head)):
             return (yield from self.restored(thread_id, head.messages))
-        if checkpoint_id is not None:
+        if head is None and checkpoint_id is not None:
             raise NotFoundError(
                 f"thread {thread_id!r} has no checkpoint {checkpoint_id!r} "
                 f"in the namespace {checkpoint_ns!r}"
@@ -112,7 +113,10 @@ class Library:
             if window:
                 return (yield from self.restored(thread_id, window.messages))
         ledger = yield from self.ledger(thread_id)
-        return (yield from self._originals(ledger, ledger.last_known(checkpoint_ns), ()))
+        history = head.messages if head else ()
+        live = as_live(history, (yield from self.key_of(ledger)))
+        replaced = yield from self._originals(ledger, ledger.last_known(checkpoint_ns), ())
+        return replaced + (yield from self._originals(ledger, live, history))
 
     def restored(self, thread_id: str, history: Sequence[BaseMessage]) -> Steps[list[Recovered]]:
         """`history`, which is the thread's at some point, as if it had never been compacted."""
@@ -129,13 +133,20 @@ class Library:
         """The key that the records were made with. A store that has none may have no key yet."""
         return (yield from blocking(self.journal.fingerprinter)) if ledger.records else None
 
-    def needed_checkpoints(self, action: str) -> Checkpoints:
-        """The checkpointer, for an action that means nothing without one."""
-        if self.checkpoints is None:
-            raise ConfigurationError(
-                f"{action} needs a checkpointer: Recovery(store, checkpointer)"
-            )
-        return self.checkpoints
+    def thread_ids(self, action: str, named: str | None) -> Steps[set[str]]:
+        """The threads for an `action` that compares the records with what is kept."""
+        if self.checkpoints is None and self.storage is None:
+            raise ConfigurationError(f"{action} needs a checkpointer, or a window's storage")
+        if named is not None:
+            return {named}
+        # The storage hashes thread IDs, so only the records can name a window's thread.
+        recorded = yield from blocking(self.store.threads, limit=None)
+        saved = (yield from self.checkpoints.thread_ids()) if self.checkpoints else set()
+        return saved | {thread.thread_id for thread in recorded}
+
+    def evictions(self, thread_id: str) -> Steps[list[Eviction]]:
+        """The compactions of the thread's sliding window, if it has one."""
+        return [] if self.storage is None else (yield from load_evictions(self.storage, thread_id))
 
     def find(self, wanted: Sequence[Wanted]) -> Steps[list[Recovered]]:
         """Looks for messages of one thread."""
@@ -144,6 +155,12 @@ class Library:
         key = yield from blocking(self.journal.fingerprinter)
         finder = Finder(wanted[0].record.thread_id, key, self.checkpoints, self.storage)
         return (yield from finder.find(wanted))
+
+    def _is_severed(self, thread_id: str, head: Snapshot) -> Steps[bool]:
+        """Whether the checkpoint may have lost its summary with the pruned ones it builds on."""
+        if not (self.checkpoints and head.replayed) or any(map(is_derived, head.messages)):
+            return False
+        return (yield from self.checkpoints.lacks_ancestors(thread_id, head))
 
     def _originals(
         self, ledger: Ledger, start: Sequence[Listed], history: Sequence[BaseMessage]

@@ -1,5 +1,6 @@
 """Entries made by hand, so that the store is tested apart from the pipeline."""
 
+import io
 from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ from contextsage.fingerprints import Fingerprinter, normalize
 from contextsage.records import Compaction, Disposition, FactKind, Role
 from contextsage.store.entries import Entry, FactEntry, SourceEntry
 from contextsage.store.journal import Journal
+from contextsage.store.tables import metadata
 
 KEY = "a key for tests only"
 SIGNER = Fingerprinter(KEY)
@@ -131,3 +133,51 @@ def all_pages(method, *arguments, limit):
         items += page
         if (cursor := page.next_cursor) is None:
             return items
+
+
+def rows_of(url, table):
+    with editing(url) as connection:
+        query = table.select().order_by(*table.primary_key)
+        return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def all_rows(url):
+    return {table.name: rows_of(url, table) for table in metadata.sorted_tables}
+
+
+def summary_ids(records):
+    return [one.summary_id for one in records]
+
+
+def thread_ids(values):
+    return [one.thread_id for one in values]
+
+
+def exported(store, format="jsonl", **filters):
+    file = io.StringIO(newline="")
+    store.export(file, format, **filters)
+    return file.getvalue()
+
+
+READS = {
+    "exists": lambda store: store.exists(),
+    "threads": lambda store: store.threads(),
+    "history": lambda store: store.history("t"),
+    "compaction": lambda store: store.compaction("t-s2"),
+    "facts": lambda store: store.facts("t-s2"),
+    "lineage": lambda store: store.lineage("t-s3"),
+    "trace": lambda store: store.trace("ORD-1 and TX-992"),
+    "trace in a thread": lambda store: store.trace("TX-992", "t"),
+    "verify": lambda store: store.verify(heads=store.heads()),
+    "heads": lambda store: store.heads(),
+    "dry run": lambda store: store.prune(timedelta(0), dry_run=True),
+    "export": exported,
+    "export of a thread": lambda store: exported(store, "csv", thread_id="t", unsourced=True),
+    "sourced": lambda store: Journal(store).sourced("t", [fact_id("ORD-1")]),
+    "records": lambda store: Journal(store).records("t"),
+}
+
+
+def everything_read(store):
+    """The answer to each kind of query, for a store that holds `generations("t")`."""
+    return {name: read(store) for name, read in READS.items()}

@@ -1,0 +1,141 @@
+"""Does search find a message from eight of its words, and the recall tool a value from its label?
+
+    python -m benchmarks.search FILE.jsonl... [--samples 5] [--misses]
+
+Each recorded conversation goes through a real agent that restates no fact (`fact_budget=0`), and
+whose summary model writes nothing useful.
+
+top_three = searches that put the message among the first three / searches. A query is eight
+            distinct words (runs of letters, digits and _) drawn from one message, in random order.
+or_equal  = the same, but counting another message that holds all eight words as well.
+recalled  = needed values that one call with their label brings back / needed values with a label.
+            The cases, "needed" and "label" (a JSON key) are those of benchmarks/recall.py. A value
+            with several keys is asked for by the first that it had.
+tokens    = the mean size of the tool's answers.
+"""
+
+import argparse
+import json
+import random
+import re
+import tempfile
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.checkpoint.memory import InMemorySaver
+
+from benchmarks.harness import FixedModel
+from benchmarks.recall import KEEP, cases, conversations, holds, text
+from contextsage import IntelligentSummarizationMiddleware, ProvenanceStore, Recovery
+from contextsage.marks import is_recalled
+from contextsage.messages import render
+
+_WORDS = 8
+
+
+class AskingModel(FixedModel):
+    """Calls the recall tool once for each of `queries`, all in its next reply."""
+
+    queries: Sequence[str] = ()
+
+    def _generate(self, *_: Any, **__: Any) -> ChatResult:
+        calls = [
+            {"id": uuid.uuid4().hex, "name": "recall", "args": {"query": query}}
+            for query in self.queries
+        ]
+        self.queries = ()
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
+
+
+class Session:
+    """One thread of an agent that has the recall tool."""
+
+    def __init__(self, store: ProvenanceStore) -> None:
+        self.thread_id, self._model, saver = uuid.uuid4().hex, AskingModel(), InMemorySaver()
+        self.recovery = Recovery(store, saver)
+        middleware = IntelligentSummarizationMiddleware(
+            FixedModel(),
+            trigger=("messages", KEEP + 1),
+            keep=("messages", KEEP),
+            fact_budget=0,
+            provenance_store=store,
+        )
+        self._agent = create_agent(
+            self._model, [self.recovery.as_tool()], middleware=[middleware], checkpointer=saver
+        )
+
+    def run(
+        self, messages: Sequence[BaseMessage], queries: Sequence[str] = ()
+    ) -> list[BaseMessage]:
+        """Has `messages` compacted, and gives the tool's answer to each of `queries`."""
+        self._model.queries = queries
+        config = {"configurable": {"thread_id": self.thread_id}}
+        state = self._agent.invoke({"messages": messages}, config)
+        results = [one for one in state["messages"] if isinstance(one, ToolMessage)]
+        answers = [one for one in results if is_recalled(one)]
+        if len(answers) != len(queries):
+            raise SystemExit("a call of the recall tool failed")
+        return answers
+
+
+def measure_search(store: ProvenanceStore, path: Path, samples: int) -> dict[str, float | None]:
+    rng, exact, or_equal = random.Random(0), [], []
+    for messages in conversations(path):
+        words = {}
+        for number, message in enumerate(messages):
+            message.id = f"m{number}"
+            words[message.id] = set(re.findall(r"\w+", render(message).lower()))
+        session = Session(store)
+        session.run(messages)
+        eligible = [name for name, its in words.items() if len(its) >= _WORDS]
+        for name in rng.sample(eligible, min(samples, len(eligible))):
+            query = rng.sample(sorted(words[name]), _WORDS)
+            found = session.recovery.search(session.thread_id, " ".join(query), limit=3)
+            exact.append(any(one.message_id == name for one in found))
+            or_equal.append(any(words[one.message_id].issuperset(query) for one in found))
+    return {"searches": len(exact), "top_three": _mean(exact), "or_equal": _mean(or_equal)}
+
+
+def measure_tool(store: ProvenanceStore, path: Path, show_misses: bool) -> dict[str, float | None]:
+    recalled, tokens = [], []
+    for history, old, values in cases(path):
+        replaced = text(*history[:old])
+        keys = {v: re.search(rf'"(\w+)":\s*"?{re.escape(v)}[",}}]', replaced) for v in values}
+        labels = {value: key[1] for value, key in sorted(keys.items()) if key}
+        if not labels:
+            continue
+        queries = sorted(set(labels.values()))
+        answers = dict(zip(queries, Session(store).run(history, queries), strict=True))
+        tokens += [count_tokens_approximately([answer]) for answer in answers.values()]
+        for value, label in labels.items():
+            recalled.append(holds(answers[label].text, value))
+            if show_misses and not recalled[-1]:
+                print(path.stem, label, value)
+    return {"labelled": len(recalled), "recalled": _mean(recalled), "tokens": _mean(tokens)}
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return round(mean(values), 3) if values else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--samples", type=int, default=5, help="searches in each conversation")
+    parser.add_argument("--misses", action="store_true", help="print the values not recalled")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, ProvenanceStore(f"{folder}/bench.db") as store:
+        for path in args.files:
+            search = measure_search(store, path, args.samples)
+            print(json.dumps({path.stem: search | measure_tool(store, path, args.misses)}))
+
+
+if __name__ == "__main__":
+    main()

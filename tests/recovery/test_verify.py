@@ -1,0 +1,77 @@
+"""The records compared with the checkpoints."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.recovery.rig import kinds_of, tamper
+from tests.support import thread
+
+
+def test_summaries_without_records_are_found_in_threads_the_store_never_saw(rig):
+    ours, told = rig(), []
+    ours.talk(2)
+    rig(stock=True).talk(3, config=thread("stock"))
+
+    outcome = ours.recovery.verify(progress=lambda *step: told.append(step))
+
+    assert not outcome.ok
+    assert [(one.kind, one.thread_id) for one in outcome.problems] == [("unrecorded", "stock")] * 2
+    assert told == [("stock", 1, 2), ("t", 2, 2)]
+    assert ours.recovery.verify("t").ok
+
+
+def test_verifying_creates_no_store(rig, tmp_path):
+    agent = rig(stock=True)
+    agent.talk(2)
+
+    assert kinds_of(agent.recovery.verify()) == ["unrecorded"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_a_forged_source_is_named_even_if_another_checkpoint_has_the_true_one(rig, everywhere):
+    agent = rig()
+    said = agent.talk(3)
+    record = agent.records[0]
+    tamper(agent.saver, said[2].id, None if everywhere else record.checkpoint_id)
+
+    (problem,) = agent.recovery.verify().problems
+
+    assert (problem.kind, problem.summary_id) == ("altered", record.summary_id)
+    assert said[2].id in problem.detail
+
+
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_a_forged_summary_is_named(rig, everywhere):
+    agent = rig()
+    agent.talk(2)
+    (record,) = agent.records
+    ids = sorted(agent.saver.storage["t"][""])
+    made_in = ids[ids.index(record.checkpoint_id) + 1]
+    tamper(agent.saver, record.summary_id, None if everywhere else made_in)
+
+    (problem,) = agent.recovery.verify().problems
+
+    assert (problem.kind, problem.summary_id) == ("altered", record.summary_id)
+
+
+@pytest.mark.parametrize("change", ["input_tokens = 1", "kind = 99", "summary_digest = 'x'"])
+def test_the_problems_of_the_chain_are_included(rig, change):
+    agent = rig()
+    agent.talk(2)
+    with closing(sqlite3.connect(agent.store.location)) as database, database:
+        database.execute(f"UPDATE contextsage_compactions SET {change}")
+
+    assert "changed" in kinds_of(agent.recovery.verify())
+
+
+def test_exported_heads_are_checked(rig):
+    agent = rig()
+    agent.talk(2)
+    (head,) = agent.store.heads()
+
+    assert agent.recovery.verify(heads=[head]).ok
+    later = head.model_copy(update={"sequence": 2})
+    assert kinds_of(agent.recovery.verify(heads=[later])) == ["head_mismatch"]
