@@ -44,7 +44,7 @@ def _opened(pattern: str) -> Iterator[str]:
 
 def _split(pattern: str) -> tuple[list[str], str]:
     """The alternatives up to an unmatched `)` or the end, and what follows."""
-    alternatives = []
+    alternatives: list[str] = []
     depth = start = 0
     for token in _TOKEN.finditer(pattern):
         depth += (token[0] == "(") - (token[0] == ")")

@@ -16,7 +16,8 @@ _STATEMENT = re.compile(
     r"[ \t]|[#@)\]}{]|//|/\*|--|\"\"\"|'''|[\w.\[\]\"', ]{1,100} [-+|:]?= "
     r"|\w{1,80}=|.*[;{(\[,\\]$"
     r"|(?:if|elif|else|for|while|try|except|finally|with)\b.*:$|(?:end|fi|done|esac|then|do|else)$"
-    r"|(?:FROM|WHERE|(?:LEFT |RIGHT |INNER )?JOIN|GROUP|ORDER|HAVING|LIMIT|VALUES|SET|AND|OR|UNION)\b"
+    r"|(?:FROM|WHERE|(?:LEFT |RIGHT |INNER )?JOIN|GROUP|ORDER|HAVING|LIMIT|VALUES|SET)\b"
+    r"|(?:AND|OR|UNION)\b"
 )
 _WORDS = re.compile(r"[^\W\d_]{1,30},? [^\W\d_]{1,30},? [^\W\d_]{1,30}[ ,]")
 # A letter for each line: a Hint of a language, other Code, Blank, or Text.

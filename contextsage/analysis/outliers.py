@@ -103,7 +103,7 @@ def _unusual(
     return list(dict.fromkeys(rows))[:most]
 
 
-def _rare(column: Sequence[Hashable], counts: Counter[Any] | None = None) -> list[int]:
+def _rare(column: Column, counts: Counter[Any] | None = None) -> list[int]:
     """The rows with a rare value, in a field where most rows have a common one."""
     counts = counts or Counter(column)
     if len(counts) > len(column) * _RARE_TOTAL_SHARE + 1 / _RARE_SHARE:

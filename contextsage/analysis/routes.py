@@ -39,7 +39,10 @@ class Parser(Protocol):
         """None leaves `text` to the built-in folding."""
 
 
-Routes = Mapping[str, Parser] | Mapping[re.Pattern[str], Parser]
+# A mapping's key type is invariant, so each way to write the keys is named.
+Routes = (
+    Mapping[str, Parser] | Mapping[re.Pattern[str], Parser] | Mapping[str | re.Pattern[str], Parser]
+)
 FenceRoutes = Mapping[str, Parser]
 
 

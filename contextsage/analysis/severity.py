@@ -94,7 +94,7 @@ def error_positions(text: str) -> list[int]:
     if len(text) > _SHORT:
         # The distinct lines of a log or an array are few, and show which stems to look for.
         outline = "\n".join(set(outline.split("\n")))
-    positions = []
+    positions: list[int] = []
     for stem, rule in _WORDS:
         if stem in outline:
             positions += _confirmed(lowered, stem, rule)
