@@ -37,8 +37,8 @@ def backfill(
     def fill(name: str) -> Steps[Backfill]:
         ledger = yield from library.ledger(name)
         # Erasure leaves the checkpoints, and a sweep over all threads must not undo it.
-        named = thread_id is not None
-        erased_at = None  # WAITING
+        sweeping = thread_id is None
+        erased_at = (yield from blocking(library.journal.erased_at, name)) if sweeping else None
         return (yield from _Filler(library, analyzer, name, ledger, erased_at).fill())
 
     names = yield from library.thread_ids("backfill", thread_id)
