@@ -8,8 +8,13 @@ compares them with the file, which it parses without ContextSage's reader.
 
 An identifier is a run of 5 or more characters in a tool call's arguments that holds a digit, `_`,
 `/` or `@`. That definition is this script's own, and wider than the fact finder's. It counts if a
-replaced message passed it to a tool. It traces `exactly` if its origin is the first replaced
-message that holds it as a whole run, or an `earlier` one, as when that has it in another case.
+replaced message passed it to a tool. Its origin should be the first replaced message that holds it:
+
+exactly   = the first that holds it as a whole run.
+respelled = an earlier one, which has it in another case or inside a longer run, as `a/b.py` is
+            inside `/src/a/b.py`. Underscores at its two ends are ignored, as fingerprints do.
+elsewhere = any other message.
+not found = there is no trace, or the trace has no origin.
 """
 
 import argparse
@@ -19,13 +24,13 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from benchmarks.recall import arguments, conversations, text
 from contextsage import ProvenanceStore, Recovery
 
 _RUN = re.compile(r"[\w#][\w./@#:-]*\w", re.ASCII)
@@ -33,24 +38,12 @@ _NOT_A_WORD = re.compile(r"[\d_/@]")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _COLUMNS = [
     *("conversations", "compactions", "replaced", "equal", "transcripts equal"),
-    *("identifiers", "exactly", "earlier", "later", "not found"),
+    *("identifiers", "exactly", "respelled", "elsewhere", "not found"),
 ]
 
 
-def leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield str(value)
-
-
-def arguments(message: BaseMessage) -> str:
-    return "\n".join(leaves([call["args"] for call in getattr(message, "tool_calls", [])]))
-
-
-def runs(text: str) -> set[str]:
-    found = _RUN.findall(_ESCAPED_SPACE.sub(" ", text))
+def runs(passage: str) -> set[str]:
+    found = _RUN.findall(_ESCAPED_SPACE.sub(" ", passage))
     return {run for run in found if len(run) >= 5 and _NOT_A_WORD.search(run)}
 
 
@@ -58,7 +51,7 @@ def first_holders(replaced: dict[int, BaseMessage]) -> dict[str, int]:
     """Each identifier that was passed to a tool, with the first message that holds it."""
     first: dict[str, int] = {}
     for number, message in sorted(replaced.items()):
-        for run in runs(f"{message.text}\n{arguments(message)}"):
+        for run in runs(text(message)):
             first.setdefault(run, number)
     return {run: first[run] for message in replaced.values() for run in runs(arguments(message))}
 
@@ -74,7 +67,7 @@ def same(recovered: BaseMessage | None, original: BaseMessage) -> bool:
 def check_thread(
     store: ProvenanceStore, recovery: Recovery, thread_id: str, originals: Sequence[BaseMessage]
 ) -> tuple[Counter[str], list[tuple[str, str]]]:
-    """The counts for one conversation, and the identifiers that do not trace exactly."""
+    """The counts for one conversation, and the identifiers that do not trace to their source."""
     records = store.history(thread_id)
     counts = Counter(conversations=1, compactions=len(records))
     transcript = recovery.transcript(thread_id)
@@ -91,27 +84,25 @@ def check_thread(
                 counts.update(replaced=1, equal=int(same(one.message, originals[number])))
     misses = []
     for value, expected in sorted(first_holders(replaced).items()):
-        outcome = trace_outcome(store, thread_id, value, expected, numbers)
+        # Only the first trace counts: it is the whole value's if that is a fact, else a part's.
+        origin = next((trace.origin for trace in store.trace(value, thread_id)), None)
+        outcome = judge(value, numbers[origin.message_id] if origin else None, expected, originals)
         counts.update(["identifiers", outcome])
-        if outcome != "exactly":
+        if outcome not in ("exactly", "respelled"):
             misses.append((outcome, value))
     return counts, misses
 
 
-def trace_outcome(
-    store: ProvenanceStore, thread_id: str, value: str, expected: int, numbers: dict[Any, int]
-) -> str:
-    """Only the first trace counts: it is the whole value's if that is a fact, else a part's."""
-    traces = store.trace(value, thread_id)
-    if not traces or traces[0].origin is None:
+def judge(value: str, origin: int | None, expected: int, originals: Sequence[BaseMessage]) -> str:
+    if origin is None:
         return "not found"
-    origin = numbers[traces[0].origin.message_id]
-    return "exactly" if origin == expected else "earlier" if origin < expected else "later"
+    if origin == expected:
+        return "exactly"
+    respelled = origin < expected and value.strip("_#").lower() in text(originals[origin]).lower()
+    return "respelled" if respelled else "elsewhere"
 
 
 def measure(path: Path, generations: int = 3, show_misses: bool = False) -> Counter[str]:
-    lines = filter(str.strip, path.read_text(encoding="utf-8-sig").split("\n"))
-    conversations = [convert_to_messages(json.loads(line)["messages"]) for line in lines]
     totals: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         database, checkpoints = f"{folder}/provenance.db", f"{folder}/checkpoints.db"
@@ -120,7 +111,7 @@ def measure(path: Path, generations: int = 3, show_misses: bool = False) -> Coun
         threads = json.loads(subprocess.check_output(command))["threads"]
         with ProvenanceStore(database) as store, SqliteSaver.from_conn_string(checkpoints) as saver:
             recovery = Recovery(store, saver)
-            for thread, originals in zip(threads, conversations, strict=True):
+            for thread, originals in zip(threads, conversations(path), strict=True):
                 counts, misses = check_thread(store, recovery, thread["thread_id"], originals)
                 totals.update(counts)
                 for outcome, value in misses if show_misses else ():
@@ -134,7 +125,7 @@ def main() -> None:
     )
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--generations", type=int, default=3)
-    parser.add_argument("--misses", action="store_true", help="list what does not trace exactly")
+    parser.add_argument("--misses", action="store_true", help="list what does not trace")
     options = parser.parse_args()
 
     rows = [

@@ -13,6 +13,7 @@ from contextsage.cli import (
     exporting,
     failures,
     listing,
+    options,
     recovering,
     terminal,
     tracing,
@@ -20,14 +21,6 @@ from contextsage.cli import (
 )
 from contextsage.cli.status import Status
 from contextsage.errors import NotFoundError
-
-_SECTIONS: dict[str, list[failures.Command]] = {
-    "Try it": [demo.demo],
-    "Read the records": [listing.threads, listing.history, listing.show, tracing.trace],
-    "Read the messages": [recovering.recover, recovering.search, recovering.explain],
-    "Audit": [auditing.verify, auditing.heads, exporting.report, exporting.export],
-    "Maintain": [upkeep.backfill, erasing.forget, erasing.prune],
-}
 
 
 def run(arguments: Sequence[str] | None) -> int:
@@ -55,13 +48,20 @@ def build() -> typer.Typer:
         epilog="Exit codes: 0 found or done, 1 nothing found or problems found, 2 error.",
     )
     app.callback()(_root)
-    for section, commands in _SECTIONS.items():
-        for command in commands:
-            app.command(rich_help_panel=section)(failures.ending_with_its_pipe(command))
+    _add(app, "Try it", demo.demo)
+    _add(app, "Read the records", listing.threads, listing.history, listing.show, tracing.trace)
+    _add(app, "Read the messages", recovering.recover, recovering.search, recovering.explain)
+    _add(app, "Audit", auditing.verify, auditing.heads, exporting.report, exporting.export)
+    _add(app, "Maintain", upkeep.backfill, erasing.forget, erasing.prune)
     database = typer.Typer(help="Manage the store's schema.")
-    database.command()(failures.ending_with_its_pipe(upkeep.upgrade))
+    _add(database, "Commands", upkeep.upgrade)
     app.add_typer(database, name="db", rich_help_panel="Maintain")
     return app
+
+
+def _add(app: typer.Typer, section: str, *commands: failures.Command) -> None:
+    for command in commands:
+        app.command(rich_help_panel=section)(failures.ending_with_its_pipe(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -75,7 +75,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+        options.flag("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Trace the facts in an agent's summaries to their sources, and recover what was dropped."""

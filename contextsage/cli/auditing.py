@@ -44,8 +44,13 @@ def verify(
         if checkpoints is None:
             result = store.verify(thread, heads=known)
         else:
-            with recovery_from(store, checkpoints) as recovery:
-                result = recovery.verify(thread, heads=known)
+            with (
+                recovery_from(store, checkpoints) as recovery,
+                terminal.progress("Reading threads") as advance,
+            ):
+                result = recovery.verify(
+                    thread, heads=known, progress=lambda _, done, total: advance(done, total)
+                )
     unknown_thread = thread is not None and not (result.records or result.problems or known)
     if as_json:
         terminal.emit(result)

@@ -58,7 +58,7 @@ def demo(
     files: Annotated[
         list[Path] | None,
         Argument(
-            metavar="FILE...",
+            metavar="FILE",
             help="Your own conversations to replay: OpenAI chat format, JSON or JSON Lines.",
         ),
     ] = None,
@@ -73,7 +73,7 @@ def demo(
     ] = None,
     generations: Annotated[
         int,
-        Option("--generations", min=1, metavar="N", help="How often to summarize each of FILE."),
+        Option("--generations", min=1, metavar="N", help="Summaries for each conversation."),
     ] = _GENERATIONS,
     db: options.Db = None,
     checkpoints: options.Checkpoints = None,
@@ -117,7 +117,7 @@ def _incident(places: _Places, as_json: bool) -> Status:
     terminal.heading(
         f"2. The summary model left out {incident.LOST_VALUE}. Where did it come from?"
     )
-    draw_traces(traces)
+    draw_traces(traces, values={})
     terminal.heading("3. The log is gone from the agent's history. Here is the line, recovered.")
     draw_excerpts(excerpts)
     in_thread = ["--thread", *named] if named else []

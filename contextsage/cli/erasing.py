@@ -65,7 +65,9 @@ def prune(
             help="How long a thread has had no compaction, such as 90d, 12w or 36h.",
         ),
     ],
-    dry_run: Annotated[bool, Option("--dry-run", help="List the threads; erase nothing.")] = False,
+    dry_run: Annotated[
+        bool, options.flag("--dry-run", help="List the threads; erase nothing.")
+    ] = False,
     yes: options.Yes = False,
     db: options.Db = None,
     as_json: options.AsJson = False,

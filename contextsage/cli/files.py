@@ -92,9 +92,9 @@ def _is_database_or_key(path: Path) -> bool:
 def _text_of(path: Path) -> str:
     data = sys.stdin.buffer.read() if path == STANDARD_STREAM else path.read_bytes()
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigurationError(f"{path}, line {line}: not UTF-8; save it as UTF-8") from None
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from contextsage.cli import options, terminal, times
 from contextsage.cli.results import listed
 from contextsage.cli.status import Status
 from contextsage.cli.stores import chosen_thread, existing_store
-from contextsage.records import Compaction, Fact, Source, Thread
+from contextsage.records import Compaction, Disposition, Fact, Source, Thread
 
 
 def threads(
@@ -44,7 +44,7 @@ def history(
     unsourced: options.Unsourced = False,
     failed: options.Failed = False,
     superseded: Annotated[
-        bool, Option("--superseded", help="Include attempts that a retry replaced.")
+        bool, options.flag("--superseded", help="Include attempts that a retry replaced.")
     ] = False,
     limit: Annotated[int | None, options.LIMIT] = None,
     cursor: options.Cursor = None,
@@ -72,10 +72,11 @@ def show(
     summary_id: Annotated[str, Argument(metavar="SUMMARY", help="A summary ID from `history`.")],
     thread: options.InThread = None,
     all_facts: Annotated[
-        bool, Option("--all-facts", help="List every fact, not just must-keep and unsourced ones.")
+        bool,
+        options.flag("--all-facts", help="List every fact, not just must-keep and unsourced ones."),
     ] = False,
     lineage: Annotated[
-        bool, Option("--lineage", help="List the original messages of all generations.")
+        bool, options.flag("--lineage", help="List the original messages of all generations.")
     ] = False,
     db: options.Db = None,
     as_json: options.AsJson = False,
@@ -185,8 +186,14 @@ def _draw_facts(facts: Sequence[Fact]) -> None:
                 fact.kind,
                 f"{fact.disposition}{', corrected' if fact.superseded else ''}",
                 "yes" if fact.must_keep else "no",
-                fact.mentions[0].message_id if fact.mentions else None,
+                _first_in(fact),
             ]
             for fact in facts
         ),
     )
+
+
+def _first_in(fact: Fact) -> str | None:
+    if fact.mentions:
+        return fact.mentions[0].message_id
+    return None if fact.disposition is Disposition.UNSOURCED else "an earlier generation"

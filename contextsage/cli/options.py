@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +11,12 @@ from contextsage.cli.times import parse_moment
 DATABASE_VARIABLE = "CONTEXTSAGE_DATABASE_URL"
 CHECKPOINTS_VARIABLE = "CONTEXTSAGE_CHECKPOINTS"
 PAGE_LENGTH = 50
+
+
+def flag(*names: str, **settings: Any) -> Any:
+    """An option that takes no value. Left to Typer, its help would show a `<bool>` after it."""
+    return Option(*names, metavar="", **settings)
+
 
 Db = Annotated[
     str | None,
@@ -31,8 +37,8 @@ Checkpoints = Annotated[
         help="The agent's checkpoint database: a SQLite path or URL, or a PostgreSQL URL.",
     ),
 ]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+AsJson = Annotated[bool, flag("--json", help="Print the result as JSON.")]
+Yes = Annotated[bool, flag("--yes", "-y", help="Do not ask first.")]
 Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="Write to this file, not to standard output."),
@@ -66,6 +72,6 @@ Until = Annotated[
     Option("--until", parser=parse_moment, metavar="TIME", help="Only records before this time."),
 ]
 Unsourced = Annotated[
-    bool, Option("--unsourced", help="Only summaries with a fact that no source holds.")
+    bool, flag("--unsourced", help="Only summaries with a fact that no source holds.")
 ]
-Failed = Annotated[bool, Option("--failed", help="Only summaries that failed validation.")]
+Failed = Annotated[bool, flag("--failed", help="Only summaries that failed validation.")]

@@ -44,14 +44,17 @@ def recover(
         else:
             thread = _holder(store, what) if thread is None else thread
             excerpts = [] if thread is None else recovery.fact(what, thread)
-            nothing = "No summary has that ID, and no compacted message holds that fact."
+            nothing = (
+                "No summary has that ID, and no compacted message holds that fact. "
+                "`contextsage search` reads the text itself."
+            )
             return listed("excerpts", excerpts, draw_excerpts, as_json, nothing) or _whole(excerpts)
     nothing = "Neither the store nor the checkpoints have that thread."
     return listed("messages", messages, draw_messages, as_json, nothing) or _whole(messages)
 
 
 def search(
-    query: Annotated[list[str], Argument(metavar="WORDS...", help="Plain words, in any order.")],
+    query: Annotated[list[str], Argument(metavar="WORD", help="Plain words, in any order.")],
     thread: options.InThread = None,
     limit: options.Limit = _SEARCH_RESULTS,
     db: options.Db = None,

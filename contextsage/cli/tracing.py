@@ -1,7 +1,9 @@
 """`trace`."""
 
-from collections.abc import Sequence
-from typing import Annotated
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
@@ -10,6 +12,9 @@ from contextsage.cli.results import listed
 from contextsage.cli.status import Status
 from contextsage.cli.stores import existing_store
 from contextsage.records import Disposition, Fate, Mention, Trace
+
+if TYPE_CHECKING:
+    from contextsage.store import ProvenanceStore
 
 _LATER_MENTIONS_SHOWN = 5
 _MEANINGS = {
@@ -33,17 +38,20 @@ def trace(
     """Find the message that a value came from, and what each summary did with it."""
     with existing_store(db) as store:
         page = store.trace(text, thread, limit=limit, cursor=cursor)
+        draw = partial(draw_traces, values=_values_in(text, store) if page else {})
     nothing = "No compacted message holds that fact. `contextsage search` reads the text itself."
-    return listed("traces", page, draw_traces, as_json, nothing)
+    return listed("traces", page, draw, as_json, nothing)
 
 
-def draw_traces(traces: Sequence[Trace]) -> None:
-    """A paragraph for each."""
+def draw_traces(traces: Sequence[Trace], values: Mapping[str, str]) -> None:
+    """A paragraph for each. `values` has the text of facts, by ID."""
     for number, found in enumerate(traces):
         if number:
             terminal.say()
+        value = values.get(found.fact_id)
         terminal.fields(
             [
+                *([("Value", value)] if value else []),
                 ("Thread", found.thread_id),
                 ("Fact", f"{found.fact_id} ({found.kind})"),
                 ("Origin", _origin(found.origin)),
@@ -51,6 +59,18 @@ def draw_traces(traces: Sequence[Trace]) -> None:
                 *((f"Gen {fate.generation}", _fate(fate)) for fate in found.fates),
             ]
         )
+
+
+def _values_in(text: str, store: "ProvenanceStore") -> dict[str, str]:
+    """A sentence gives several traces, and the store cannot say which is about which value."""
+    from contextsage.analysis.queries import query_keys
+    from contextsage.store.journal import Journal
+
+    key, values = Journal(store).fingerprinter(), {}
+    for normalized in query_keys(text)[1:]:  # the first is the whole text
+        as_typed = re.search(re.escape(normalized), text, re.IGNORECASE)
+        values[key.fact(normalized).hex()] = as_typed[0] if as_typed else normalized
+    return values
 
 
 def _origin(origin: Mention | None) -> str:

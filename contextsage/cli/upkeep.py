@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from contextsage.cli import options, terminal
 from contextsage.cli.checkpoints import given_or_demo, recovery_from
@@ -30,7 +30,9 @@ def upgrade(db: options.Db = None, as_json: options.AsJson = False) -> Status:
 
 def backfill(
     thread: Annotated[str | None, Argument(metavar="THREAD", help="A thread's ID.")] = None,
-    every_thread: Annotated[bool, Option("--all", help="Every thread in the checkpoints.")] = False,
+    every_thread: Annotated[
+        bool, options.flag("--all", help="Every thread in the checkpoints.")
+    ] = False,
     db: options.Db = None,
     checkpoints: options.Checkpoints = None,
     as_json: options.AsJson = False,

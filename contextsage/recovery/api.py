@@ -20,7 +20,7 @@ from contextsage.recovery.rounds import Progress
 from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, search
 from contextsage.steps import Steps, arun, run
 from contextsage.store import ProvenanceStore
-from contextsage.store.api import ThreadId
+from contextsage.store.api import ThreadId, id_text, optional_id_text
 
 
 class Recovery:
@@ -46,7 +46,6 @@ class Recovery:
             _check_type("checkpointer", checkpointer, BaseCheckpointSaver)
         if storage is not None:
             _check_type("storage", storage, BaseStore)
-        self.store = store
         checkpoints = None if checkpointer is None else Checkpoints(checkpointer)
         self._library = Library(store, checkpoints, storage)
 
@@ -57,29 +56,29 @@ class Recovery:
 
         With `lineage`, the original messages behind it, through all generations.
         """
-        return run(self._library.messages(summary_id, _optional(thread_id), lineage))
+        return run(self._library.messages(summary_id, optional_id_text(thread_id), lineage))
 
     async def amessages(
         self, summary_id: str, thread_id: ThreadId | None = None, *, lineage: bool = False
     ) -> list[Recovered]:
         """See `messages`."""
-        return await arun(self._library.messages(summary_id, _optional(thread_id), lineage))
+        return await arun(self._library.messages(summary_id, optional_id_text(thread_id), lineage))
 
     def summary(self, summary_id: str, thread_id: ThreadId | None = None) -> Recovered:
         """The message that a compaction made."""
-        return run(self._library.summary(summary_id, _optional(thread_id)))
+        return run(self._library.summary(summary_id, optional_id_text(thread_id)))
 
     async def asummary(self, summary_id: str, thread_id: ThreadId | None = None) -> Recovered:
         """See `summary`."""
-        return await arun(self._library.summary(summary_id, _optional(thread_id)))
+        return await arun(self._library.summary(summary_id, optional_id_text(thread_id)))
 
     def fact(self, text: str, thread_id: ThreadId) -> list[Excerpt]:
         """The passages behind `store.trace(text, thread_id)`, in the order said."""
-        return run(self._library.fact(text, _name(thread_id)))
+        return run(self._library.fact(text, id_text(thread_id)))
 
     async def afact(self, text: str, thread_id: ThreadId) -> list[Excerpt]:
         """See `fact`."""
-        return await arun(self._library.fact(text, _name(thread_id)))
+        return await arun(self._library.fact(text, id_text(thread_id)))
 
     def transcript(
         self, thread_id: ThreadId, *, checkpoint_id: str | None = None, checkpoint_ns: str = ""
@@ -89,13 +88,15 @@ class Recovery:
         It follows the one branch that leads to `checkpoint_id`, by default the latest checkpoint.
         A subgraph, or an agent called from a tool, has the `checkpoint_ns` that its records name.
         """
-        return run(self._library.transcript(_name(thread_id), checkpoint_id, checkpoint_ns))
+        return run(self._library.transcript(id_text(thread_id), checkpoint_id, checkpoint_ns))
 
     async def atranscript(
         self, thread_id: ThreadId, *, checkpoint_id: str | None = None, checkpoint_ns: str = ""
     ) -> list[Recovered]:
         """See `transcript`."""
-        return await arun(self._library.transcript(_name(thread_id), checkpoint_id, checkpoint_ns))
+        return await arun(
+            self._library.transcript(id_text(thread_id), checkpoint_id, checkpoint_ns)
+        )
 
     def search(
         self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
@@ -104,24 +105,24 @@ class Recovery:
 
         The query is plain words, in any order. Quotes and operators in it mean nothing.
         """
-        return run(search(self._library, _name(thread_id), query, limit))
+        return run(search(self._library, id_text(thread_id), query, limit))
 
     async def asearch(
         self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
     ) -> list[Excerpt]:
         """See `search`."""
-        return await arun(search(self._library, _name(thread_id), query, limit))
+        return await arun(search(self._library, id_text(thread_id), query, limit))
 
     def explain(self, summary_id: str, thread_id: ThreadId | None = None) -> Explanation:
         """Each sentence that the summary model wrote, with the passages that best support it.
 
         Support is word overlap, not proof. Raises `CheckpointError` if the summary is lost.
         """
-        return run(explain(self._library, summary_id, _optional(thread_id)))
+        return run(explain(self._library, summary_id, optional_id_text(thread_id)))
 
     async def aexplain(self, summary_id: str, thread_id: ThreadId | None = None) -> Explanation:
         """See `explain`."""
-        return await arun(explain(self._library, summary_id, _optional(thread_id)))
+        return await arun(explain(self._library, summary_id, optional_id_text(thread_id)))
 
     def as_tool(self, *, name: str = "recall", max_tokens: int = DEFAULT_RECALL_TOKENS) -> BaseTool:
         """A tool with which an agent searches and reads its own thread's earlier messages.
@@ -166,7 +167,7 @@ class Recovery:
         It adds summaries that have no record, records that never took effect, and altered
         messages. A message that is merely gone is no problem, since pruning is normal.
         """
-        return run(verify(self._library, _optional(thread_id), heads, progress))
+        return run(verify(self._library, optional_id_text(thread_id), heads, progress))
 
     async def averify(
         self,
@@ -176,7 +177,7 @@ class Recovery:
         progress: Progress | None = None,
     ) -> Verification:
         """See `verify`."""
-        return await arun(verify(self._library, _optional(thread_id), heads, progress))
+        return await arun(verify(self._library, optional_id_text(thread_id), heads, progress))
 
     def _backfill(
         self,
@@ -187,7 +188,7 @@ class Recovery:
         # The analysis takes a while to import, and reading messages back does not need it.
         from contextsage.recovery.backfill import backfill
 
-        return backfill(self._library, _optional(thread_id), progress, patterns)
+        return backfill(self._library, optional_id_text(thread_id), progress, patterns)
 
 
 def library_of(recovery: Recovery) -> Library:
@@ -200,15 +201,3 @@ def _check_type(name: str, value: object, expected: type) -> None:
         raise ConfigurationError(
             f"{name} must be a {expected.__name__}, not {type(value).__name__}"
         )
-
-
-def _name(thread_id: ThreadId) -> str:
-    if not isinstance(thread_id, ThreadId):
-        raise ConfigurationError(
-            f"thread_id must be a str, a UUID or an int, not {type(thread_id).__name__}"
-        )
-    return str(thread_id)
-
-
-def _optional(thread_id: ThreadId | None) -> str | None:
-    return None if thread_id is None else _name(thread_id)

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 from contextsage.messages import render
+from contextsage.recovery.ranking.words import Span
 from contextsage.recovery.results import Excerpt, Recovered
 
-Span = tuple[int, int]
-
-CONTEXT_CHARACTERS = 160
+_CONTEXT_CHARACTERS = 160
 
 
 def excerpt_of(found: Recovered, text: str, span: Span, highlights: Iterable[Span] = ()) -> Excerpt:
@@ -34,7 +33,8 @@ def excerpts_around(found: Recovered, spans: Iterable[Span]) -> list[Excerpt]:
     text = render(found.message)
     passages: list[tuple[Span, list[Span]]] = []
     for span in sorted(spans):
-        start, end = _line_around(text, span)
+        bounds = span[0] - _CONTEXT_CHARACTERS, span[1] + _CONTEXT_CHARACTERS
+        start, end = lines_around(text, span, bounds)
         highlights = [span]
         if passages and start < passages[-1][0][1]:
             (start, earlier_end), earlier = passages.pop()
@@ -43,9 +43,8 @@ def excerpts_around(found: Recovered, spans: Iterable[Span]) -> list[Excerpt]:
     return [excerpt_of(found, text, span, highlights) for span, highlights in passages]
 
 
-def _line_around(text: str, span: Span) -> Span:
-    start, end = span
-    earliest = max(start - CONTEXT_CHARACTERS, 0)
-    latest = min(end + CONTEXT_CHARACTERS, len(text))
-    line_end = text.find("\n", end, latest)
-    return text.rfind("\n", earliest, start) + 1 or earliest, latest if line_end < 0 else line_end
+def lines_around(text: str, span: Span, bounds: Span) -> Span:
+    """`span` widened to whole lines, but not past `bounds`."""
+    earliest, latest = max(bounds[0], 0), min(bounds[1], len(text))
+    line_end = text.find("\n", span[1], latest)
+    return text.rfind("\n", earliest, span[0]) + 1 or earliest, latest if line_end < 0 else line_end

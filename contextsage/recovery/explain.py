@@ -10,6 +10,7 @@ from contextsage.analysis.sentences import sentence_spans
 from contextsage.errors import CheckpointError
 from contextsage.messages import content_text
 from contextsage.records import Compaction
+from contextsage.recovery.excerpts import lines_around
 from contextsage.recovery.library import Library
 from contextsage.recovery.ranking.index import Index, Match
 from contextsage.recovery.ranking.spots import pieces
@@ -130,9 +131,13 @@ def _cover(
 
 
 def _excerpt(passage: _Passage, index: Index, position: int, terms: Sequence[Term]) -> Excerpt:
-    shift = passage.span[0]
-    matches = index.matches(position, terms)
-    return highlighted(*passage, (Match(m.start + shift, m.end + shift, m.terms) for m in matches))
+    """Without the passage's first and last lines that share no word with the sentence."""
+    found, whole, (start, end) = passage
+    matches = [
+        Match(m.start + start, m.end + start, m.terms) for m in index.matches(position, terms)
+    ]
+    span = lines_around(whole, (matches[0].start, max(m.end for m in matches)), (start, end))
+    return highlighted(found, whole, span, matches)
 
 
 def _is_name(term: Term) -> bool:

@@ -14,9 +14,10 @@ from contextsage.messages import role_of
 from contextsage.records import Compaction, CompactionKind, Location, Role, Source
 from contextsage.recovery.archive import Eviction, load_evictions, load_window
 from contextsage.recovery.checkpoints import Checkpoints, Pointer, Snapshot
-from contextsage.recovery.excerpts import Span, excerpts_around
+from contextsage.recovery.excerpts import excerpts_around
 from contextsage.recovery.finder import SUMMARY_POSITION, Finder, Wanted
 from contextsage.recovery.ledger import Ledger, Listed, sources_of
+from contextsage.recovery.ranking.words import Span
 from contextsage.recovery.results import Excerpt, MessageStatus, Recovered
 from contextsage.steps import Steps, blocking
 from contextsage.store import ProvenanceStore

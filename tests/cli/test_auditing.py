@@ -44,7 +44,7 @@ def test_heads_reveal_a_store_that_was_rolled_back(cli, demo, replay, monkeypatc
         assert (("unrecorded", "later") in found) == bool(flags)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_heads_are_read_as_a_shell_or_jq_saves_them(cli, demo, encoding):
     line = cli("heads").out
     for text in (f"\r\n{line}\r\n", json.dumps([json.loads(line)], indent=2)):

@@ -30,7 +30,6 @@ def calling(arguments):
 SAVED_FORMS = {
     "byte-order mark": "\n".join(LINES).encode("utf-8-sig"),
     "joined files": b"\n".join(line.encode("utf-8-sig") for line in LINES),
-    "PowerShell": "\r\n".join(LINES).encode("utf-16"),
     "CRLF and blank lines": "\r\n\r\n  \r\n".join(["", *LINES, ""]),
     "array": json.dumps([{"messages": ONE}, {"messages": TWO}], indent=2),
     "jq": "\n".join(json.dumps({"messages": one}, indent=2) for one in (ONE, TWO)),
@@ -116,6 +115,8 @@ def test_a_malformed_line_is_named_and_nothing_is_written(cli, third_line, compl
 def test_a_file_that_is_missing_empty_or_not_utf8_is_named(cli):
     Path("empty.json").write_text("[]")
     Path("old.json").write_bytes(f"\n{LINES[0]}".encode("cp1252"))
+    Path("wide.json").write_bytes(LINES[0].encode("utf-16"))
+    assert "wide.json, line 1: not UTF-8" in cli("demo", "wide.json").error
     assert "gone.json: No such file" in cli("demo", "gone.json").error
     assert "empty.json holds no messages" in cli("demo", "empty.json").error
     assert "old.json, line 2: not UTF-8" in cli("demo", "old.json").error
@@ -124,11 +125,13 @@ def test_a_file_that_is_missing_empty_or_not_utf8_is_named(cli):
 WORDS = st.sampled_from(
     ["id", "name", "type", "args", "function", "arguments", "messages", "role", "text"]
 )
-ANYTHING = st.recursive(
-    st.none() | st.booleans() | st.integers() | WORDS,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3),
-    max_leaves=6,
-)
+
+
+def containers(inner):
+    return st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3)
+
+
+ANYTHING = st.recursive(st.none() | st.booleans() | st.integers() | WORDS, containers, max_leaves=6)
 MESSAGES = st.fixed_dictionaries(
     {"role": st.sampled_from(["user", "assistant", "tool", "function"]), "content": ANYTHING},
     optional=dict.fromkeys(["tool_calls", "tool_call_id", "function_call", "name", "id"], ANYTHING),

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from langchain_core.messages import convert_to_messages
+from langchain_core.messages import HumanMessage, convert_to_messages
 
 from benchmarks import round_trip
 from contextsage.cli.replay import Replayer
@@ -189,3 +189,14 @@ def test_the_round_trip_benchmark_counts_messages_and_identifiers():
     assert (counts["compactions"], counts["transcripts equal"]) == (3, 1)
     assert counts["equal"] == counts["replaced"] >= 19
     assert counts["exactly"] == counts["identifiers"] == 5
+
+
+def test_the_round_trip_benchmark_accepts_an_earlier_origin_only_if_it_holds_the_value():
+    said = [HumanMessage(text) for text in ("Hello.", "See /src/A_1.py", "a_1.py", "a_1.py")]
+    assert [round_trip.judge("a_1.py", origin, 2, said) for origin in (None, 0, 1, 2, 3)] == [
+        "not found",
+        "elsewhere",
+        "respelled",
+        "exactly",
+        "elsewhere",
+    ]

@@ -154,6 +154,14 @@ def test_show_lists_sources_and_facts_that_trace_takes(cli, demo):
     assert facts[0] < facts[1]
 
 
+def test_the_traces_of_a_sentence_say_which_value_each_is_about(cli, demo):
+    paragraphs = cli("trace", "Was TX-991 part of chg-7702, or of XY-1?").out.split("\n\n")
+    assert [(one.split()[1], "Origin  none" in one) for one in paragraphs] == [
+        ("TX-991", False),
+        ("chg-7702", True),
+    ]
+
+
 def test_recover_takes_a_summary_id(cli, demo):
     messages = cli("recover", summary_ids(cli)[0], "--json").json["messages"]
     assert [one["message"]["id"] for one in messages] == [

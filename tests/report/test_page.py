@@ -121,7 +121,7 @@ def test_secrets_are_hidden_without_moving_the_spans(show, store):
     html = render_report(store, "t", chat.recovery)
     assert "c3D4" not in html
     page = show(html)
-    page.get_by_role("button", name="ORD-1001").click()
+    page.get_by_role("button", name="ORD-1001", exact=True).click()
     assert page.text_content("#message mark") == "ORD-1001"
 
 

@@ -79,6 +79,12 @@ def test_a_passage_deep_in_a_long_message_points_into_it(chat):
     assert render(message)[excerpt.start :].startswith(excerpt.text)
 
 
+def test_an_excerpt_of_a_log_leaves_out_the_lines_around_it(chat):
+    log = ["heartbeat sent"] * 3 + ["ERROR connection pool exhausted"] + ["heartbeat sent"] * 3
+    [sentence] = explained(chat, "The pool was exhausted.", *tool_turn("\n".join(log)))
+    assert [one.text for one in sentence.excerpts] == ["ERROR connection pool exhausted"]
+
+
 def test_lost_originals_are_counted(chat):
     summary_id = chat.tell(COMPLAINT, summary="The kettle arrived dented.")
     latest = chat.saver.get_tuple({"configurable": {"thread_id": "t"}})
