@@ -5,6 +5,7 @@ Run it from the repository's root: python -m benchmarks.store [--mentions N] [--
 
 import argparse
 import multiprocessing
+import os
 import random
 import shutil
 import statistics
@@ -16,11 +17,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from benchmarks.store_data import (
     COMMON_VALUE,
     MENTIONS_PER_UNIT,
+    THREADS_PER_UNIT,
     fill,
     long_thread,
     rare_value,
@@ -28,12 +31,14 @@ from benchmarks.store_data import (
     typical_entry,
 )
 from contextsage import ProvenanceStore
+from contextsage.store.entries import Entry
 from contextsage.store.journal import Journal
 from tests.databases import PostgresServer
 from tests.store.builders import KEY, editing
 
 SMALL = 100_000
-SAMPLES = 400
+SAMPLES = 200
+BATCHES = 20
 WRITERS = 16
 WRITES_EACH = 100
 
@@ -65,8 +70,9 @@ def postgres() -> Iterator[NewDatabase]:
         yield new
 
 
-def show(measure: str, result: str) -> None:
-    print(f"| {measure} | {result} |", flush=True)
+def show(measure: str, result: str, target: str = "", met: bool = True) -> None:
+    verdict = target and f"{target}: {'met' if met else 'MISSED'}"
+    print(f"| {measure} | {result} | {verdict} |", flush=True)
 
 
 def milliseconds(call: Callable[[], object]) -> float:
@@ -75,14 +81,23 @@ def milliseconds(call: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def times_in_turn(calls: Sequence[Callable[[], object]]) -> list[list[float]]:
+def times_in_turn(calls: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
     """The calls take turns, so that whatever else the machine does slows them all alike."""
-    rounds = [[milliseconds(call) for call in calls] for _ in range(SAMPLES)]
-    return [list(times) for times in zip(*rounds, strict=True)]
+    times = [[milliseconds(call) for call in calls] for _ in range(rounds)]
+    return [list(of_call) for of_call in zip(*times, strict=True)]
+
+
+def quietest(batches: Sequence[list[list[float]]]) -> list[list[float]]:
+    """The whole batch that took least time."""
+    return min(batches, key=lambda times: sum(map(sum, times)))
 
 
 def p95(times: Sequence[float]) -> float:
     return statistics.quantiles(times, n=20)[-1]
+
+
+def then(first: float, second: float) -> str:
+    return f"{first:.2f}, then {second:.2f} ms, {second / first:.2f}×"
 
 
 def size_of(url: str) -> int:
@@ -93,72 +108,98 @@ def size_of(url: str) -> int:
 
 
 def scale(new: NewDatabase, mentions: int) -> None:
-    with new() as small_url, new() as large_url:
-        stores = {}
-        for url, size in ((small_url, SMALL), (large_url, mentions)):
-            fill(url, size // MENTIONS_PER_UNIT)
-            stores[ProvenanceStore(url, key=KEY)] = size // MENTIONS_PER_UNIT
-            show(f"{size:,} mentions: bytes a mention", f"{size_of(url) / size:.0f}")
-        small, large = stores
-        with small, large:
-            for name, query in queries().items():
-                times = times_in_turn([partial(query, *store) for store in stores.items()])
-                for statistic in (statistics.median, p95):
-                    first, second = map(statistic, times)
-                    show(
-                        f"{name}, {statistic.__name__}",
-                        f"{first:.2f} ms, then {second:.2f} ms: {second / first:.2f}x",
-                    )
-            for name, entry in (("typical", typical_entry), ("20,000-fact", shaped_entry)):
-                first, second = (write_time(store, entry) for store in stores)
-                show(f"a {name} record, median", f"{first:.1f} ms, then {second:.1f} ms")
+    sizes = f"{SMALL:,}, then {mentions:,} mentions"
+    with (
+        new() as small_url,
+        new() as large_url,
+        ProvenanceStore(small_url, key=KEY) as small,
+        ProvenanceStore(large_url, key=KEY) as large,
+    ):
+        units = {small: SMALL // MENTIONS_PER_UNIT, large: mentions // MENTIONS_PER_UNIT}
+        fill(small_url, units[small])
+        fill(large_url, units[large])
+        first, second = size_of(small_url) / SMALL, size_of(large_url) / mentions
+        show(
+            f"Bytes a mention at {sizes}",
+            f"{first:.0f}, then {second:.0f}",
+            "≤ 150" if small_url.startswith("sqlite") else "",
+            max(first, second) <= 150,
+        )
+        lookups(units)
+        for name, make in (("100-mention", typical_entry), ("15,000-row", large_entry)):
+            appends = [appender(store, make, 9) for store in units]
+            first, second = map(statistics.median, times_in_turn(appends, 9))
+            show(f"Writing a {name} record, median", f"{first:.1f} ms, then {second:.1f} ms")
 
 
-def queries() -> dict[str, Callable[[ProvenanceStore, int], None]]:
-    """Each asks about a random thread, and checks that it is answered."""
+def lookups(units: dict[ProvenanceStore, int]) -> None:
+    """Each call asks about a random thread, and checks that it is answered."""
     pick = random.Random(0).randrange
 
-    def trace(store: ProvenanceStore, units: int) -> None:
-        assert len(store.trace(rare_value(long_thread(pick(units)), 1 + pick(10)))) == 1
+    def rare(store: ProvenanceStore) -> None:
+        assert len(store.trace(rare_value(long_thread(pick(units[store])), 1 + pick(10)))) == 1
 
-    def history(store: ProvenanceStore, units: int) -> None:
-        assert len(store.history(long_thread(pick(units)))) == 10
+    def history(store: ProvenanceStore) -> None:
+        assert len(store.history(long_thread(pick(units[store])))) == 10
 
-    def first_page(limit: int) -> Callable[[ProvenanceStore, int], None]:
-        def common(store: ProvenanceStore, _: int) -> None:
-            assert len(store.trace(COMMON_VALUE, limit=limit)) == limit
+    def common(store: ProvenanceStore, limit: int = 50) -> None:
+        assert len(store.trace(COMMON_VALUE, limit=limit)) == limit
 
-        return common
+    def compared(*calls: Callable[[], None]) -> tuple[float, float, str]:
+        batches = [times_in_turn(calls, SAMPLES) for _ in range(BATCHES)]
+        first, second = map(p95, quietest(batches))
+        overall = [p95(list(chain(*of_call))) for of_call in zip(*batches, strict=True)]
+        return first, second, f"{then(first, second)} (all batches: {then(*overall)})"
 
-    return {
-        "`trace` of a rare value": trace,
-        "`history` of 10 generations": history,
-        "`trace` of a value in every thread, page of 1": first_page(1),
-        "`trace` of a value in every thread, page of 50": first_page(50),
-    }
+    small, large = units
+    for name, query, bound in (
+        ("`trace` of a rare value", rare, 5),
+        ("`history` of 10 generations", history, 5),
+        ("`trace` of a value in every thread, page of 50", common, None),
+    ):
+        first, second, result = compared(partial(query, small), partial(query, large))
+        show(
+            f"{name}, p95",
+            result,
+            f"≤ 3×, ≤ {bound} ms" if bound else "≤ 3×",
+            second <= min(3 * first, bound or second),
+        )
+    *_, result = compared(partial(rare, large), partial(common, large, 1))
+    show(
+        f"First trace of a value in 1, then in {units[large] * THREADS_PER_UNIT:,} threads, p95",
+        result,
+    )
 
 
-def write_time(store: ProvenanceStore, make: Callable[[str], object]) -> float:
+def appender(store: ProvenanceStore, make: Callable[[str], Entry], count: int) -> Callable:
+    """Each call writes one of `count` entries that were made beforehand."""
+    entries = [make(str(uuid.uuid4())) for _ in range(count)]
     journal = Journal(store)
-    entries = ([make(str(uuid.uuid4()))] for _ in range(5))
-    return statistics.median(milliseconds(partial(journal.append, one)) for one in entries)
+    journal.fingerprinter(create=True)
+    return lambda: journal.append([entries.pop()])
+
+
+def large_entry(thread_id: str, factor: int = 1) -> Entry:
+    return shaped_entry(thread_id, sources=200 * factor, facts=7_400 * factor)
 
 
 def writes(new: NewDatabase, _: int) -> None:
-    for sources, facts, each in ((3, 20_000, 1), (4_000, 2_000, 2)):
-        times = []
-        for factor in (1, 10):
-            best = float("inf")
-            for _attempt in range(3):
-                with new() as url, ProvenanceStore(url, key=KEY) as store:
-                    Journal(store).fingerprinter(create=True)
-                    entry = shaped_entry("t", sources * factor, facts * factor, each)
-                    best = min(best, milliseconds(partial(Journal(store).append, [entry])))
-            times.append(best)
-        show(
-            f"one record: {sources:,} sources, {facts:,} facts, {facts * each:,} mentions",
-            f"{times[0]:.0f} ms; ten times as large: {times[1] / times[0]:.1f}x",
-        )
+    times = []
+    for _attempt in range(5):
+        with (
+            new() as one_url,
+            new() as other_url,
+            ProvenanceStore(one_url, key=KEY) as one,
+            ProvenanceStore(other_url, key=KEY) as other,
+        ):
+            tenfold = partial(large_entry, factor=10)
+            appends = appender(one, large_entry, 1), appender(other, tenfold, 1)
+            times.append([milliseconds(append) for append in appends])
+    first, second = map(min, zip(*times, strict=True))
+    show(
+        "One record of 15,000, then 150,000 rows into an empty store, best of 5",
+        f"{first / 15:.1f} µs a row, then {second / 150:.1f} µs",
+    )
 
 
 class Sink:
@@ -215,6 +256,8 @@ def writers(new: NewDatabase, _: int) -> None:
         f"{WRITERS} writer processes, records of 100 mentions",
         f"{found.records / seconds:.0f} compactions a second; "
         f"{WRITERS * WRITES_EACH - found.records} lost; {len(found.problems)} problems",
+        "none lost",
+        found.ok and found.records == WRITERS * WRITES_EACH,
     )
 
 
@@ -230,14 +273,15 @@ def scan(new: NewDatabase, _: int) -> None:
         trace = partial(store.trace, value, thread_id)
         scanning = partial(scan_checkpoints, saver, thread_id, value)
         assert trace()[0].origin.message_id == scanning()
-        slow, fast = [], []
-        for _round in range(10):
-            slow.append(milliseconds(scanning))
-            fast += (milliseconds(trace) for _call in range(20))
-    first, second = statistics.median(fast), statistics.median(slow)
+        batches = [
+            times_in_turn([trace], SAMPLES) + times_in_turn([scanning], 3) for _ in range(BATCHES)
+        ]
+    first, second = map(statistics.median, quietest(batches))
     show(
         "200 messages: `trace` against a scan of the checkpoints, median",
-        f"{first:.2f} ms against {second:.0f} ms: {second / first:.0f}x",
+        f"{first:.2f} ms against {second:.0f} ms: {second / first:.0f}×",
+        "≥ 100×",
+        second >= 100 * first,
     )
 
 
@@ -250,12 +294,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     for name in options.database:
-        print(f"\n| {name} | Result |\n|---|---|")
+        print(f"\n| {name} | Result | Target |\n|---|---|---|")
         start = time.perf_counter()
         with databases[name]() as new:
             for part in options.only:
                 parts[part](new, options.mentions)
-        show("the whole run", f"{(time.perf_counter() - start) / 60:.1f} minutes")
+        minutes = (time.perf_counter() - start) / 60
+        show("The whole run", f"{minutes:.1f} minutes; load average {os.getloadavg()[1]:.1f}")
 
 
 if __name__ == "__main__":

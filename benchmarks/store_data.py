@@ -19,9 +19,10 @@ from contextsage.store import chain, tables
 from contextsage.store.appending import compaction_row, new_thread_row, part_rows
 from contextsage.store.entries import Entry, FactEntry
 from contextsage.store.journal import Journal
-from tests.store.builders import KEY, SIGNER, editing, entry, fact_id, source
+from tests.store.builders import KEY, SIGNER, edit, editing, entry, fact_id, source
 
 COMMON_VALUE = "REGION-4471"
+THREADS_PER_UNIT = 21
 MENTIONS_PER_UNIT = 20 * 50 + 10 * 100
 
 _MENTIONS_PER_MESSAGE = 5
@@ -48,6 +49,8 @@ def fill(url: str, units: int) -> None:
                 for entries in _threads(unit):
                     _add_rows(rows, entries)
             _load(url, rows)
+        if not url.startswith("sqlite"):
+            edit(url, "ANALYZE")  # as autovacuum does while a store grows
         checked = store.verify(long_thread(units - 1))
         assert (checked.ok, checked.records) == (True, 10)
 

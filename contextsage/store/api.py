@@ -178,11 +178,7 @@ class ProvenanceStore:
         if limit is None and thread_id is None:
             limit = DEFAULT_LIMIT
         window = Window("traces", limit, cursor, traces.TRACE_ORDER)
-        with self._database.reading() as connection:
-            if connection is None or (key := self._database.key(connection)) is None:
-                return Page()
-            fact_ids = traces.fact_ids_for(key, text)
-            return traces.list_traces(connection, fact_ids, optional_id_text(thread_id), window)
+        return traces.trace(self._database, text, optional_id_text(thread_id), window)
 
     def verify(
         self, thread_id: ThreadId | None = None, *, heads: Iterable[Head] = ()

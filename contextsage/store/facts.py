@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, exists
 
 from contextsage.records import Disposition, Fact, Page
 from contextsage.store import codes, values
-from contextsage.store.filters import SUPERSEDED
+from contextsage.store.filters import STANDING
 from contextsage.store.paging import Window
 from contextsage.store.tables import (
     AnyRow,
@@ -47,7 +47,7 @@ _SOURCED = select(facts.c.fact_id).where(
     facts.c.fact_id.in_(bindparam("fact_ids", expanding=True)),
     facts.c.thread_key == bindparam("thread_key"),
     exists().where(same(facts, mentions, "number")),
-    exists().where(same(facts, compactions), ~SUPERSEDED),
+    exists().where(same(facts, compactions), STANDING),
 )
 _IDS_PER_QUERY = 900
 

@@ -21,6 +21,8 @@ SUPERSEDED = (
     )
     .correlate_except(_later)
 )
+# PostgreSQL would make a join of NOT EXISTS: slow to plan, and quadratic in a long thread.
+STANDING = SUPERSEDED.is_(False)
 
 _FAILED = [
     codes.VALIDATION_STATUSES.code[ValidationStatus.FAILED_RECOVERED],

@@ -9,7 +9,7 @@ from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.records import Compaction, Page, Source
 from contextsage.store import codes, values
 from contextsage.store.facts import notable_facts
-from contextsage.store.filters import SUPERSEDED, Filters
+from contextsage.store.filters import STANDING, SUPERSEDED, Filters
 from contextsage.store.paging import Window
 from contextsage.store.tables import (
     AnyRow,
@@ -28,7 +28,7 @@ RECORDS = select(compactions, threads.c.thread_id, SUPERSEDED.label("superseded"
     compactions, threads
 )
 _ALL_OF_THREAD = RECORDS.where(compactions.c.thread_key == bindparam("thread_key"))
-_STANDING_OF_THREAD = _ALL_OF_THREAD.where(~SUPERSEDED)
+_STANDING_OF_THREAD = _ALL_OF_THREAD.where(STANDING)
 _parent = compactions.alias("parent")
 PARENTS = select(
     parents,
@@ -154,7 +154,7 @@ def _ancestry(connection: Connection, record: AnyRow, summary_ids: dict[int, str
 def _by_sequence(
     connection: Connection, query: AnySelect, records: Iterable[AnyRow]
 ) -> defaultdict[int, list[AnyRow]]:
-    places = [(record.thread_key, record.sequence) for record in records]
+    places = [(record.thread_key, codes.stored(int, record.sequence)) for record in records]
     (thread_key, first), (_, last) = min(places), max(places)
     grouped = defaultdict(list)
     for row in connection.execute(query, {"thread_key": thread_key, "first": first, "last": last}):

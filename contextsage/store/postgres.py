@@ -15,10 +15,7 @@ from contextsage.store.backend import Backend, Columns
 # Every query has an index. A plan that scans a table because it was small when last analyzed
 # would make the foreign key checks of one large record quadratic. Joins are written in their best
 # order, and seeking another takes longer than running them.
-_SETTINGS = text(
-    "SELECT set_config('lock_timeout', :wait, true), set_config('join_collapse_limit', '1', true), "
-    "set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
-)
+_PLANNING = "SET LOCAL join_collapse_limit = 1; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 _LOCK = text("SELECT pg_advisory_xact_lock(CAST(:key AS bigint))")
 
 
@@ -73,7 +70,8 @@ class Postgres(Backend):
                 isolation_level="READ COMMITTED" if write else "REPEATABLE READ"
             )
             with connection.begin():
-                connection.execute(_SETTINGS, {"wait": f"{self.wait_seconds * 1000:.0f}ms"})
+                wait = f"SET LOCAL lock_timeout = {self.wait_seconds * 1000:.0f}"
+                connection.exec_driver_sql(f"{wait}; {_PLANNING}")
                 yield connection
 
     def lock(self, connection: Connection, key: int) -> None:

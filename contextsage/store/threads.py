@@ -7,7 +7,7 @@ from sqlalchemy import Connection, RowMapping, bindparam, exists, func, select
 
 from contextsage.records import Head, Page, Thread
 from contextsage.store import codes
-from contextsage.store.filters import SUPERSEDED, Filters
+from contextsage.store.filters import STANDING, Filters
 from contextsage.store.paging import Window
 from contextsage.store.tables import AnyRow, AnySelect, compactions, threads
 
@@ -45,7 +45,7 @@ def list_threads(
     connection: Connection, thread_id: str | None, filters: Filters, window: Window
 ) -> Page[Thread]:
     """The threads that have a standing record that meets the filters."""
-    matches = exists().where(_ITS_RECORDS, ~SUPERSEDED, *filters.conditions())
+    matches = exists().where(_ITS_RECORDS, STANDING, *filters.conditions())
     return page_of_threads(connection, _named(connection, thread_id).where(matches), window)
 
 
@@ -59,7 +59,7 @@ def page_of_threads(connection: Connection, query: AnySelect, window: Window) ->
     """A page of the threads that `query` selects, with their totals."""
 
     def total(aggregate: Any) -> Any:
-        return select(aggregate).where(_ITS_RECORDS, ~SUPERSEDED).scalar_subquery()
+        return select(aggregate).where(_ITS_RECORDS, STANDING).scalar_subquery()
 
     def build(rows: Sequence[AnyRow]) -> list[Thread]:
         return [

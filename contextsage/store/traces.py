@@ -11,8 +11,9 @@ from sqlalchemy import BigInteger, Connection, bindparam, select
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import Fate, Page, Trace
 from contextsage.store import codes, values
+from contextsage.store.database import Database
 from contextsage.store.facts import PLACE, same
-from contextsage.store.filters import SUPERSEDED
+from contextsage.store.filters import STANDING
 from contextsage.store.paging import DEFAULT_LIMIT, Window
 from contextsage.store.tables import (
     AnyRow,
@@ -28,6 +29,7 @@ TRACE_ORDER = (int, int)
 _FACT_ID = re.compile(r"[0-9a-fA-F]{32}")
 _FIRST_KEY, _LAST_KEY = -(2**63), 2**63 - 1
 
+# A range even for one thread: given a constant, PostgreSQL walks the thread once for each row.
 _IN_THREADS = (
     facts.c.fact_id == bindparam("fact_id"),
     facts.c.thread_key.between(
@@ -37,7 +39,7 @@ _IN_THREADS = (
 _HOLDERS = (
     select(facts.c.thread_key)
     .join_from(facts, compactions)
-    .where(*_IN_THREADS, ~SUPERSEDED)
+    .where(*_IN_THREADS, STANDING)
     .distinct()
     .order_by(facts.c.thread_key)
     .limit(bindparam("limit", type_=BigInteger))
@@ -61,12 +63,27 @@ _APPEARANCES = (
     .join(threads)
     .outerjoin(mentions, same(facts, mentions, "number"))
     .outerjoin(sources, same(mentions, sources, "position"))
-    .where(*_IN_THREADS, ~SUPERSEDED)
+    .where(*_IN_THREADS, STANDING)
 )
 _IN_HISTORY_ORDER = itemgetter(0, 1, 2, 3)
 
 
-def fact_ids_for(key: Fingerprinter, text: str) -> list[bytes]:
+def trace(database: Database, text: str, thread_id: str | None, window: Window) -> Page[Trace]:
+    """The traces of whatever `text` may stand for."""
+    with database.reading() as connection:
+        if connection is None:
+            return Page()
+        # A fingerprint that is found proves its key, which saves a server one round trip.
+        known = database.keyring.checked
+        if known and (page := _page(connection, _fact_ids(known, text), thread_id, window)):
+            return page
+        key = database.key(connection)
+        if key is None or key is known:
+            return Page()
+        return _page(connection, _fact_ids(key, text), thread_id, window)
+
+
+def _fact_ids(key: Fingerprinter, text: str) -> list[bytes]:
     """What `text` may stand for: a fact ID, a whole fact, then the facts inside it."""
     # The analysis takes a while to import, and only a trace needs it.
     from contextsage.analysis.queries import query_keys
@@ -75,7 +92,7 @@ def fact_ids_for(key: Fingerprinter, text: str) -> list[bytes]:
     return list(dict.fromkeys([*literal, *map(key.fact, query_keys(text))]))
 
 
-def list_traces(
+def _page(
     connection: Connection, fact_ids: Sequence[bytes], thread_id: str | None, window: Window
 ) -> Page[Trace]:
     """A trace for each fact in each thread that holds it: by fact, then in the index's order."""
@@ -98,16 +115,16 @@ def _in_one_thread(
     key = codes.id_key(thread_id)
     start = window.after[0] + 1 if window.after else 0
     found = (
-        (number, trace)
+        (number, one)
         for number, fact_id in enumerate(fact_ids)
         if number >= start
-        for trace in _traces(connection, fact_id, key, key)
-        if trace.thread_id == thread_id
+        for one in _traces(connection, fact_id, key, key)
+        if one.thread_id == thread_id
     )
     return window.page(
         list(islice(found, window.limit and window.limit + 1)),
         lambda item: (item[0], key),
-        lambda items: [trace for _, trace in items],
+        lambda items: [one for _, one in items],
     )
 
 
