@@ -19,6 +19,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from contextsage import IntelligentSummarizationMiddleware, ProvenanceStore, Recovery
+from contextsage.report import render_report
 
 THREAD = "long"
 TRIGGER_MESSAGES = 60
@@ -94,15 +95,24 @@ def figures(folder: Path, messages: int, repeats: int) -> dict[str, float]:
         def fact() -> bool:
             return [one.text for one in recovery.fact("TRK700000", THREAD)] == [said[2].text]
 
+        def search() -> bool:
+            return recovery.search(THREAD, "tracking TRK700000")[0].message_id == said[2].id
+
+        def report() -> bool:
+            return said[2].id in render_report(store, THREAD, recovery)
+
         def backfill() -> bool:
             with ProvenanceStore(folder / f"backfill-{next(attempts)}.db") as empty:
                 return Recovery(empty, saver).backfill(THREAD).records == len(records)
 
         return {
+            "Generations": len(records),
             "`transcript`, ms": measure(transcript, repeats),
             "`transcript`, peak MB": peak_megabytes(transcript),
             "`messages`, ms": measure(sources, repeats),
             "`fact`, ms": measure(fact, repeats),
+            "`search`, ms": measure(search, repeats),
+            "`report` with content, ms": measure(report, 1),
             "`verify`, ms": measure(lambda: recovery.verify(THREAD).ok, 1),
             "`backfill`, ms": measure(backfill, 1),
         }

@@ -11,8 +11,8 @@ An identifier is a run of 5 or more characters in a tool call's arguments that h
 replaced message passed it to a tool. Its origin should be the first replaced message that holds it:
 
 exactly   = the first that holds it as a whole run.
-respelled = an earlier one, which has it in another case or inside a longer run, as `a/b.py` is
-            inside `/src/a/b.py`. Underscores at its two ends are ignored, as fingerprints do.
+respelled = an earlier one, which has it in another case, with commas between its digits, without
+            the underscores at its ends, or inside a longer run, as `/src/a.py` has `a.py`.
 elsewhere = any other message.
 not found = there is no trace, or the trace has no origin.
 """
@@ -33,9 +33,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from benchmarks.recall import arguments, conversations, text
 from contextsage import ProvenanceStore, Recovery
 
-_RUN = re.compile(r"[\w#][\w./@#:-]*\w", re.ASCII)
+_RUN = re.compile(r"(?:(?<![\w-])-(?=\d))?[\w#][\w./@#:-]*\w", re.ASCII)
 _NOT_A_WORD = re.compile(r"[\d_/@]")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
+_DIGIT_GROUPING = re.compile(r"(?<=\d),(?=\d{3})")
 _COLUMNS = [
     *("conversations", "compactions", "replaced", "equal", "transcripts equal"),
     *("identifiers", "exactly", "respelled", "elsewhere", "not found"),
@@ -98,8 +99,8 @@ def judge(value: str, origin: int | None, expected: int, originals: Sequence[Bas
         return "not found"
     if origin == expected:
         return "exactly"
-    respelled = origin < expected and value.strip("_#").lower() in text(originals[origin]).lower()
-    return "respelled" if respelled else "elsewhere"
+    earlier = _DIGIT_GROUPING.sub("", text(originals[origin])).lower() if origin < expected else ""
+    return "respelled" if value.strip("_#").lower() in earlier else "elsewhere"
 
 
 def measure(path: Path, generations: int = 3, show_misses: bool = False) -> Counter[str]:

@@ -1,13 +1,13 @@
 """Does search find a message from eight of its words, and the recall tool a value from its label?
 
-    python -m benchmarks.search FILE.jsonl... [--samples 5] [--misses]
+    python -m benchmarks.search FILE.jsonl... [--samples 20] [--misses]
 
 Each recorded conversation goes through a real agent that restates no fact (`fact_budget=0`), and
 whose summary model writes nothing useful.
 
-top_three = searches that put the message among the first three / searches. A query is eight
+top three = searches that put the message among the first three / searches. A query is eight
             distinct words (runs of letters, digits and _) drawn from one message, in random order.
-or_equal  = the same, but counting another message that holds all eight words as well.
+or equal  = the same, but counting another message that holds all eight words as well.
 recalled  = needed values that one call with their label brings back / needed values with a label.
             The cases, "needed" and "label" (a JSON key) are those of benchmarks/recall.py. A value
             with several keys is asked for by the first that it had.
@@ -15,14 +15,13 @@ tokens    = the mean size of the tool's answers.
 """
 
 import argparse
-import json
 import random
 import re
 import tempfile
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 from langchain.agents import create_agent
@@ -85,8 +84,8 @@ class Session:
         return answers
 
 
-def measure_search(store: ProvenanceStore, path: Path, samples: int) -> dict[str, float | None]:
-    rng, exact, or_equal = random.Random(0), [], []
+def measure_search(store: ProvenanceStore, path: Path, samples: int) -> Counter[str]:
+    rng, counts = random.Random(0), Counter()
     for messages in conversations(path):
         words = {}
         for number, message in enumerate(messages):
@@ -98,13 +97,14 @@ def measure_search(store: ProvenanceStore, path: Path, samples: int) -> dict[str
         for name in rng.sample(eligible, min(samples, len(eligible))):
             query = rng.sample(sorted(words[name]), _WORDS)
             found = session.recovery.search(session.thread_id, " ".join(query), limit=3)
-            exact.append(any(one.message_id == name for one in found))
-            or_equal.append(any(words[one.message_id].issuperset(query) for one in found))
-    return {"searches": len(exact), "top_three": _mean(exact), "or_equal": _mean(or_equal)}
+            counts["searches"] += 1
+            counts["top three"] += any(one.message_id == name for one in found)
+            counts["or equal"] += any(words[one.message_id].issuperset(query) for one in found)
+    return counts
 
 
-def measure_tool(store: ProvenanceStore, path: Path, show_misses: bool) -> dict[str, float | None]:
-    recalled, tokens = [], []
+def measure_tool(store: ProvenanceStore, path: Path, show_misses: bool) -> Counter[str]:
+    counts: Counter[str] = Counter()
     for history, old, values in cases(path):
         replaced = text(*history[:old])
         keys = {v: re.search(rf'"(\w+)":\s*"?{re.escape(v)}[",}}]', replaced) for v in values}
@@ -113,28 +113,47 @@ def measure_tool(store: ProvenanceStore, path: Path, show_misses: bool) -> dict[
             continue
         queries = sorted(set(labels.values()))
         answers = dict(zip(queries, Session(store).run(history, queries), strict=True))
-        tokens += [count_tokens_approximately([answer]) for answer in answers.values()]
+        counts.update(calls=len(answers), tokens=count_tokens_approximately(answers.values()))
         for value, label in labels.items():
-            recalled.append(holds(answers[label].text, value))
-            if show_misses and not recalled[-1]:
+            recalled = holds(answers[label].text, value)
+            counts.update(labelled=1, recalled=int(recalled))
+            if show_misses and not recalled:
                 print(path.stem, label, value)
-    return {"labelled": len(recalled), "recalled": _mean(recalled), "tokens": _mean(tokens)}
+    return counts
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    return round(mean(values), 3) if values else None
+def row(name: str, counts: Counter[str]) -> str:
+    def ratio(part: str, whole: str, form: str = ".1%") -> str:
+        return format(counts[part] / counts[whole], form) if counts[whole] else "-"
+
+    cells = [
+        name,
+        f"{counts['searches']:,}",
+        ratio("top three", "searches"),
+        ratio("or equal", "searches"),
+        f"{counts['labelled']:,}",
+        ratio("recalled", "labelled"),
+        ratio("tokens", "calls", ".0f"),
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--samples", type=int, default=5, help="searches in each conversation")
+    parser.add_argument("--samples", type=int, default=20, help="searches in each conversation")
     parser.add_argument("--misses", action="store_true", help="print the values not recalled")
     args = parser.parse_args()
+    print("| file | searches | top three | or equal | labelled values | recalled | tokens |")
+    print(f"|---|{'--:|' * 6}")
+    total: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder, ProvenanceStore(f"{folder}/bench.db") as store:
         for path in args.files:
-            search = measure_search(store, path, args.samples)
-            print(json.dumps({path.stem: search | measure_tool(store, path, args.misses)}))
+            counts = measure_search(store, path, args.samples)
+            counts += measure_tool(store, path, args.misses)
+            print(row(path.stem, counts), flush=True)
+            total += counts
+    print(row("all", total))
 
 
 if __name__ == "__main__":
