@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import (
@@ -46,12 +47,13 @@ def _problems(library: Library, thread_id: str) -> Steps[list[Problem]]:
     audit = _Audit(thread_id, ledger, (yield from library.key_of(ledger)))
     if library.checkpoints:
         yield from library.checkpoints.scan(thread_id, audit.visit)
-    evictions = yield from library.evictions(thread_id)
+    since = yield from library.recorded_since(thread_id)
+    evictions = yield from library.evictions(thread_id, since)
     contents = yield from library.contents_of(ledger)
     # An agent that is running may have compacted since the records were read.
     latest = yield from library.ledger(thread_id)
     return [
-        *audit.unrecorded(evictions, latest, (yield from library.key_of(latest))),
+        *audit.unrecorded(since, evictions, latest, (yield from library.key_of(latest))),
         *audit.about_records(contents),
     ]
 
@@ -91,10 +93,14 @@ class _Audit:
                 self._changed_summaries.add(record.summary_id)
 
     def unrecorded(
-        self, evictions: Iterable[Eviction], ledger: Ledger, key: Fingerprinter | None
+        self,
+        since: datetime,
+        evictions: Iterable[Eviction],
+        ledger: Ledger,
+        key: Fingerprinter | None,
     ) -> Iterator[Problem]:
         held = [(eviction.summary, "the storage") for eviction in evictions]
-        for message, places in self._survey.appearances():
+        for message, places in self._survey.appearances(since):
             held.append((message, f"checkpoint {places[0].checkpoint_id}"))
         for message, holder in held:
             if not (key and ledger.record_of(message.id, key.digest(message).hex())):

@@ -14,15 +14,13 @@ from contextsage.messages import role_of
 from contextsage.records import Compaction, Location, Problem, ProblemKind, Role
 from contextsage.recovery.changes import Change, change_behind, change_of
 from contextsage.recovery.ledger import Ledger
-from contextsage.recovery.library import Library, as_live
+from contextsage.recovery.library import ALWAYS, Library, as_live
 from contextsage.recovery.results import Backfill
 from contextsage.recovery.rounds import Progress, each_thread
 from contextsage.recovery.survey import Survey
 from contextsage.steps import Steps, blocking
 from contextsage.summary.rebuild import rebuild_entry
 from contextsage.summary.sites import Site
-
-_FORGOTTEN = "the thread was forgotten since; name it to record it again"
 
 
 def backfill(
@@ -36,10 +34,9 @@ def backfill(
 
     def fill(name: str) -> Steps[Backfill]:
         ledger = yield from library.ledger(name)
-        # Erasure leaves the checkpoints, and a sweep over all threads must not undo it.
-        sweeping = thread_id is None
-        erased_at = (yield from blocking(library.journal.erased_at, name)) if sweeping else None
-        return (yield from _Filler(library, analyzer, name, ledger, erased_at).fill())
+        # A sweep over all threads must not undo an erasure.
+        since = (yield from library.recorded_since(name)) if thread_id is None else ALWAYS
+        return (yield from _Filler(library, analyzer, name, ledger).fill(since))
 
     names = yield from library.thread_ids("backfill", thread_id)
     results = yield from each_thread(names, fill, progress)
@@ -58,11 +55,10 @@ class _Filler:
     analyzer: Analyzer
     thread_id: str
     ledger: Ledger
-    erased_at: datetime | None
 
-    def fill(self) -> Steps[Backfill]:
+    def fill(self, since: datetime) -> Steps[Backfill]:
         survey, checkpoints = Survey(), self.library.checkpoints
-        evictions = yield from self.library.evictions(self.thread_id)
+        evictions = yield from self.library.evictions(self.thread_id, since)
         problems: list[Problem] = []
         recorded = len(self.ledger.records)
         for eviction in evictions:
@@ -70,7 +66,7 @@ class _Filler:
                 problems += yield from self._take(eviction.summary, change_of(eviction))
         if checkpoints:
             yield from checkpoints.scan(self.thread_id, survey.visit)
-            for appearance in survey.appearances():
+            for appearance in survey.appearances(since):
                 if not (yield from blocking(self._record_of, appearance.message)):
                     change = yield from change_behind(appearance, checkpoints, self.thread_id)
                     problems += yield from self._take(appearance.message, change)
@@ -82,15 +78,11 @@ class _Filler:
 
     def _take(self, made: BaseMessage, change: Change | str) -> Steps[list[Problem]]:
         """Records the change, or says why not."""
-        if isinstance(change, str):
-            detail = change
-        elif self.erased_at and change.made_at < self.erased_at:
-            detail = _FORGOTTEN
-        else:
+        if not isinstance(change, str):
             yield from blocking(self._append, change)
             return []
         kind, summary_id = ProblemKind.UNRECORDED, made.id or None
-        return [Problem(kind=kind, thread_id=self.thread_id, summary_id=summary_id, detail=detail)]
+        return [Problem(kind=kind, thread_id=self.thread_id, summary_id=summary_id, detail=change)]
 
     def _append(self, change: Change) -> None:
         key = self.library.journal.fingerprinter(create=True)

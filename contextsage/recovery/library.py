@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -22,6 +23,8 @@ from contextsage.recovery.results import Excerpt, MessageStatus, Recovered
 from contextsage.steps import Steps, blocking
 from contextsage.store import ProvenanceStore
 from contextsage.store.journal import Journal
+
+ALWAYS = datetime.min.replace(tzinfo=UTC)
 
 _UNRECORDED = "It has no record, so it stands for the messages that it replaced. Run backfill."
 
@@ -145,9 +148,14 @@ class Library:
         saved = (yield from self.checkpoints.thread_ids()) if self.checkpoints else set()
         return saved | {thread.thread_id for thread in recorded}
 
-    def evictions(self, thread_id: str) -> Steps[list[Eviction]]:
-        """The compactions of the thread's sliding window, if it has one."""
-        return [] if self.storage is None else (yield from load_evictions(self.storage, thread_id))
+    def recorded_since(self, thread_id: str) -> Steps[datetime]:
+        """Erasure leaves the checkpoints, and the summaries in them are meant to have no record."""
+        return (yield from blocking(self.journal.erased_at, thread_id)) or ALWAYS
+
+    def evictions(self, thread_id: str, since: datetime) -> Steps[list[Eviction]]:
+        """The compactions of the thread's sliding window, if it has one, from `since` on."""
+        kept = [] if self.storage is None else (yield from load_evictions(self.storage, thread_id))
+        return [eviction for eviction in kept if eviction.saved_at >= since]
 
     def find(self, wanted: Sequence[Wanted]) -> Steps[list[Recovered]]:
         """Looks for messages of one thread."""

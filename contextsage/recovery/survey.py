@@ -1,5 +1,6 @@
 """Finds every summary and fold in a thread's checkpoints."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -24,6 +25,7 @@ class Survey:
 
     def __init__(self) -> None:
         self.parents: dict[Pointer, Pointer | None] = {}
+        self._times: dict[Pointer, datetime] = {}
         self._names: dict[Pointer, set[Name]] = {}
         self._messages: dict[Name, BaseMessage] = {}
 
@@ -31,18 +33,23 @@ class Survey:
         """Takes in one checkpoint."""
         derived = {name_of(message): message for message in snapshot.held if is_derived(message)}
         self.parents[snapshot.pointer] = snapshot.parent
+        self._times[snapshot.pointer] = snapshot.created_at
         self._names[snapshot.pointer] = set(derived)
         self._messages |= derived
 
-    def appearances(self) -> list[Appearance]:
-        """Oldest first, so that each comes after those it builds on."""
+    def appearances(self, since: datetime) -> list[Appearance]:
+        """Those made from `since` on, oldest first, so that each comes after those it builds on."""
         places: dict[Name, list[Pointer]] = {}
         for pointer in sorted(self.parents, key=lambda pointer: pointer.checkpoint_id or ""):
             parent = self.parents[pointer]
             inherited = self._names.get(parent, set()) if parent else set()
             for name in sorted(self._names[pointer] - inherited, key=repr):
                 places.setdefault(name, []).append(pointer)
-        return [Appearance(self._messages[name], found) for name, found in places.items()]
+        return [
+            Appearance(self._messages[name], found)
+            for name, found in places.items()
+            if self._times[found[0]] >= since
+        ]
 
 
 def name_of(message: BaseMessage) -> Name:

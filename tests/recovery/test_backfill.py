@@ -216,7 +216,6 @@ def test_a_forgotten_thread_comes_back_only_when_it_is_named(rig):
 
     outcome = agent.recovery.backfill()
 
-    assert outcome.records == 0
-    assert "forgotten" in outcome.problems[0].detail
+    assert (outcome.records, outcome.problems) == (0, ())
     assert agent.store.threads() == []
     assert agent.recovery.backfill("t").records == 1

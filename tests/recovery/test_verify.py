@@ -75,3 +75,17 @@ def test_exported_heads_are_checked(rig):
     assert agent.recovery.verify(heads=[head]).ok
     later = head.model_copy(update={"sequence": 2})
     assert kinds_of(agent.recovery.verify(heads=[later])) == ["head_mismatch"]
+
+
+def test_summaries_from_before_an_erasure_are_no_problem_but_a_later_gap_is(rig, broken_store):
+    agent = rig()
+    agent.talk(2)
+    heads = agent.store.heads()
+    agent.store.forget("t")
+    assert agent.recovery.verify(heads=heads).ok
+
+    rig(store=broken_store).talk(1, start=2)
+
+    assert kinds_of(agent.recovery.verify()) == ["unrecorded"]
+    assert agent.recovery.backfill().records == 1
+    assert agent.recovery.verify().ok
