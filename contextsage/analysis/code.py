@@ -75,19 +75,23 @@ def _unit(language: str, reading: Reading, lines: Lines, rows: range) -> Unit:
     fewest = reading.thresholds.code_lines
     kept = None
     if fewest is not None and len(listing) >= fewest and language not in ("sql", "bash"):
-        if sum(map(len, listing)) > MAX_CODE_CHARACTERS or max(map(len, listing)) > _LONGEST_LINE:
+        bare = _unnumbered(listing)
+        fits = sum(map(len, bare)) <= MAX_CODE_CHARACTERS and max(map(len, bare)) <= _LONGEST_LINE
+        bodies = body_rows(language, bare) if fits else None
+        if bodies is None:
             reading.skipped.add(Limit.CODE_SIZE)
         else:
-            kept = _signatures(language, listing)
+            kept = _signatures(language, listing, bare, bodies)
     return lines.unit(ContentKind.CODE, rows, kept=kept)
 
 
-def _signatures(language: str, listing: list[str]) -> list[str] | None:
-    bare = _unnumbered(listing)
+def _signatures(
+    language: str, listing: list[str], bare: list[str], bodies: list[range]
+) -> list[str] | None:
     comment = {"python": "...  #", "ruby": "#"}.get(language, "//")
     kept = []
     done = 0
-    for body in body_rows(language, "\n".join(bare)):
+    for body in bodies:
         if body.start >= done:
             first = bare[body.start]
             indent = first[: len(first) - len(first.lstrip())]

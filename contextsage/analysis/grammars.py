@@ -1,21 +1,27 @@
 """What tree-sitter makes of a listing. Nothing is ever run."""
 
-from collections.abc import Iterator
-from functools import cache
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Language, Node, Point
 
 _MOST_STRAY = 0.15
 """The share of a listing that may fit no rule. An excerpt begins and ends in mid-air."""
 _ROUTINES = ("function", "method", "constructor")
 _FEWEST_BODY_LINES = 3
+_PIECE = 32_000
+_CHUNK = 512
+# Processor time, of which sound code takes a small part.
+_LEAST_SECONDS = 0.2
+_SECONDS_PER_CHARACTER = 5e-6
 
 
 def is_written_in(language: str, source: str) -> bool:
     """Whether the grammar can make sense of nearly all of `source`."""
-    root = _parsed(language, source)
+    root = _parsed(language, _encoded(source))
     stray = 0
     pending = [root]
     while pending:
@@ -28,9 +34,48 @@ def is_written_in(language: str, source: str) -> bool:
     return stray <= len(source) * _MOST_STRAY
 
 
-def body_rows(language: str, source: str) -> Iterator[range]:
-    """The lines inside each outermost function, in order, without its signature and braces."""
-    pending = [_parsed(language, source)]
+def body_rows(language: str, lines: list[str]) -> list[range] | None:
+    """The lines inside each outermost function, in order, without its signature and braces.
+
+    Recovering from errors can take a grammar quadratic time, part of which cannot be interrupted.
+    So a long listing is parsed in pieces, and the answer is None once they have taken too long.
+    """
+    _grammar(language)  # loading it does not count
+    seconds = _LEAST_SECONDS + sum(map(len, lines)) * _SECONDS_PER_CHARACTER
+    deadline = time.thread_time() + seconds
+    bodies = []
+    for piece in _pieces(lines):
+        source = _encoded("\n".join(lines[piece.start : piece.stop]))
+        root = _parsed(language, partial(_chunk, source, deadline))
+        if time.thread_time() >= deadline:
+            return None
+        bodies += [piece[body.start : body.stop] for body in _bodies(root)]
+    return bodies
+
+
+def _pieces(lines: list[str]) -> Iterator[range]:
+    """Each ends before a line that most likely begins a definition."""
+
+    def rank(at: int) -> tuple[bool, int, int]:
+        follows_gap = bool(lines[at].strip()) and not lines[at - 1].strip()
+        return not follows_gap, len(lines[at]) - len(lines[at].lstrip()), -at
+
+    start = size = 0
+    for at, line in enumerate(lines):
+        size += len(line) + 1
+        if size > _PIECE and at > start:
+            cut = min(range((start + at) // 2 + 1, at + 1), key=rank)
+            yield range(start, cut)
+            start, size = cut, sum(len(rest) + 1 for rest in lines[cut : at + 1])
+    yield range(start, len(lines))
+
+
+def _chunk(source: bytes, deadline: float, offset: int, _: "Point") -> bytes:
+    return source[offset : offset + _CHUNK] if time.thread_time() < deadline else b""
+
+
+def _bodies(root: "Node") -> Iterator[range]:
+    pending = [root]
     while pending:
         node = pending.pop()
         is_routine = any(word in node.type for word in _ROUTINES)
@@ -51,11 +96,15 @@ def _height(node: "Node") -> int:
     return node.end_point[0] - node.start_point[0]
 
 
-def _parsed(language: str, source: str) -> "Node":
+def _encoded(source: str) -> bytes:
+    return source.encode("utf-8", "replace")
+
+
+def _parsed(language: str, source: bytes | Callable[[int, "Point"], bytes]) -> "Node":
     from tree_sitter import Parser
 
     # A parser has state, so threads cannot share one.
-    return Parser(_grammar(language)).parse(source.encode("utf-8", "replace")).root_node
+    return Parser(_grammar(language)).parse(source).root_node
 
 
 @cache

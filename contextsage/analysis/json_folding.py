@@ -167,13 +167,10 @@ def _columns(name: str, values: Sequence[Any], depth: int) -> Iterator[tuple[str
     objects: Sequence[dict[str, Any]] = values
     if kinds != {dict}:
         objects = [_as_object(value) for value in values]
-        yield (
-            name,
-            [
-                None if isinstance(one, dict) or row else _cell(one)
-                for one, row in zip(values, objects, strict=True)
-            ],
-        )
+        pairs = zip(values, objects, strict=True)
+        cells = [None if isinstance(one, dict) or row else _cell(one) for one, row in pairs]
+        if cells.count(None) < len(cells):
+            yield name, cells
     fields = Counter(chain.from_iterable(objects))
     usual = {key for key, count in fields.items() if count * _SPARSEST >= len(values)}
     if depth >= _FIELD_DEPTH:

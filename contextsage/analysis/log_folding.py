@@ -1,15 +1,15 @@
 """Folding a log to one entry for each template."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain
 from typing import NamedTuple
 
+from contextsage.analysis.log_markers import differing_values, line_numbers, marker, other_words
 from contextsage.analysis.severity import reports_error
-from contextsage.analysis.templates import CALENDAR, Templates, kindred
-from contextsage.analysis.thresholds import Thresholds
+from contextsage.analysis.templates import FIXED, Templates, kindred
+from contextsage.analysis.thresholds import BULK_ITEMS, Thresholds
 
 FRAME = re.compile(
     r"(?:^ ?|\t|  )(?:at [^\s(]{1,300}+(?: ?\(| \[as |(?<=\d)$)|File \"[^\"]{1,300}+\", line \d)"
@@ -24,17 +24,6 @@ _OUTCOME = re.compile(
     r"|(?i:errors?|failed|failures?)(?:\(s\))?\"?(?: count)? ?[:=] {0,8}(\d)"
 )
 _LONGEST_CODE = 3
-_CLOCK = re.compile(r"\d:\d\d?:\d\S{0,20}")
-_NO_DATE = "".join(f"(?<!{name} )" for name in CALENDAR.split("|"))
-# An identifier, an address, or a number that something names. Process IDs and times are none.
-_VALUE = re.compile(
-    r"(?<![\w./-])(?=[\w./-]*?\d)(?:(?=[\w./-]*?[A-Za-z]|\d{1,3}\.\d{1,3}\.\d)"
-    rf"|(?<=[A-Za-z][ =#]){_NO_DATE}|(?<=[a-z][ :][ #])|(?<=\":)|(?<=\":[ \"])|(?<=\": \"))"
-    r"[\w./-]{1,80}+(?![\w./-]|:\d\d:)",
-    re.ASCII,
-)
-_SAMPLE_VALUES = 3
-_MOST_RANGES = 3
 _MARKER_SIZE = 30
 
 
@@ -56,6 +45,8 @@ class _Group(NamedTuple):
     template: str | None
     """None if it may not be joined with others: an error, or one told apart by more than words."""
     failed: bool = False
+    joined: bool = False
+    """Its entries differ in words too."""
 
 
 def folded_log(
@@ -68,24 +59,37 @@ def folded_log(
     }
     size = sum(map(len, log.lines[rows.start : rows.stop]))
     groups = list(_groups(log, rows, ends))
-    groups = _generalized(log, groups, size * thresholds.log_share, thresholds)
+    target = max(size * thresholds.log_share, thresholds.log_characters)
     kept: dict[int, list[str]] = {}
     folded = False
-    for group in groups:
+    for group in _generalized(log, groups, target, thresholds):
         first, *others = group.heads
         if len(group.heads) >= thresholds.repeats:
-            values = (
-                _values(log, group.heads, ends, thresholds.error_values) if group.failed else []
-            )
-            marker = _marker(
-                log.lines[first], _numbers(others, ends, first_number), len(others), values
-            )
-            if len(marker) < len(log.lines[first]) * len(others) or first in ends:
-                kept[first] = [*_entry(log, first, ends), marker]
+            # In a short log, each line may matter as much as an error does in a long one.
+            detailed = group.failed or len(rows) < BULK_ITEMS
+            values = _differences(log, group, ends, detailed, thresholds.named_values)
+            numbers = line_numbers(others, ends, first_number)
+            note = marker(log.lines[first], len(others), numbers, values)
+            if len(note) < sum(map(len, _entry(log, first, ends))) * len(others):
+                kept[first] = [*_entry(log, first, ends), note]
                 folded = True
                 continue
         kept.update((head, _entry(log, head, ends)) for head in group.heads)
     return [line for head in sorted(kept) for line in kept[head]] if folded else None
+
+
+def _differences(
+    log: Log, group: _Group, ends: dict[int, int], detailed: bool, most: int
+) -> list[str]:
+    """What the marker says of how the omitted entries differ from the first."""
+    values = []
+    if group.joined:
+        shapes = dict.fromkeys(map(log.shapes.__getitem__, group.heads))
+        values += other_words(dict.fromkeys(map(log.templates.__getitem__, shapes)), most)
+    if detailed:
+        entries = ("\n".join(_entry(log, head, ends)) for head in group.heads)
+        values += differing_values(entries, most)
+    return values
 
 
 def _entry(log: Log, head: int, ends: dict[int, int]) -> list[str]:
@@ -109,7 +113,8 @@ def _groups(log: Log, rows: range, ends: dict[int, int]) -> Iterator[_Group]:
         for variant, alike in variants.items():
             failed = reports_error("\n".join(_entry(log, alike[0], ends)))
             joinable = not failed and not (variant and alike[0] in ends)
-            yield _Group(alike, " ".join([template, *variant]) if joinable else None, failed)
+            name = f"{template} {FIXED}{','.join(variant)}" if variant else template
+            yield _Group(alike, name if joinable else None, failed)
 
 
 def _outcome(line: str) -> list[str]:
@@ -143,10 +148,12 @@ def _generalized(
         return groups
     fixed = [group for group in groups if group.template is None]
     joinable: defaultdict[str, list[int]] = defaultdict(list)
-    for heads, template, _ in groups:
-        if template is not None:
-            joinable[template] += heads
+    for group in groups:
+        if group.template is not None:
+            joinable[group.template] += group.heads
+    joined = set()
     for general, family in kindred(joinable, thresholds.variants):
+        joined.add(general)
         members = [
             joinable.pop(template) for template in {*family, general} if template in joinable
         ]
@@ -154,41 +161,7 @@ def _generalized(
         excess -= sum(map(size, members)) - size(joinable[general])
         if excess <= 0:
             break
-    return fixed + [_Group(sorted(heads), None) for heads in joinable.values()]
-
-
-def _values(log: Log, heads: list[int], ends: dict[int, int], most: int) -> list[str]:
-    """The identifiers and numbers in which the later entries differ from the first."""
-
-    def message(head: int) -> str:
-        return _CLOCK.split("\n".join(_entry(log, head, ends)), maxsplit=1)[-1]
-
-    shown = set(_VALUE.findall(message(heads[0])))
-    values: dict[str, None] = {}
-    for text in dict.fromkeys(map(message, heads)):
-        values.update((one.rstrip("."), None) for one in _VALUE.findall(text) if one not in shown)
-        if len(values) > most:
-            return [*islice(values, _SAMPLE_VALUES), "…"]
-    return list(values)
-
-
-def _numbers(heads: list[int], ends: dict[int, int], first_number: int) -> str:
-    """The lines of these entries: exactly if that is short, else from the first to the last."""
-
-    def named(first: int, last: int) -> str:
-        start, end = first + first_number, ends.get(last, last + 1) - 1 + first_number
-        return str(start) if start == end else f"{start}-{end}"
-
-    gaps = (pair for pair in pairwise(heads) if ends.get(pair[0], pair[0] + 1) != pair[1])
-    edges = [heads[0], *chain(*islice(gaps, _MOST_RANGES)), heads[-1]]
-    if len(edges) > 2 * _MOST_RANGES:
-        return f"among lines {named(heads[0], heads[-1])}"
-    ranges = ",".join(map(named, edges[::2], edges[1::2]))
-    return f"at line {ranges}" if ranges.isdigit() else f"at lines {ranges}"
-
-
-def _marker(line: str, numbers: str, count: int, values: list[str]) -> str:
-    note = f"+{count} similar {numbers}" + (f", with {', '.join(values)}" if values else "")
-    if line.startswith("{"):  # JSON Lines stay JSON Lines
-        return json.dumps({"_omitted": note}, ensure_ascii=False)
-    return f"[{note}]"
+    return fixed + [
+        _Group(sorted(heads), template, joined=template in joined)
+        for template, heads in joinable.items()
+    ]

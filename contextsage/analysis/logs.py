@@ -17,16 +17,20 @@ from contextsage.analysis.units import ContentKind, Unit
 # These patterns read shapes, in which every digit is a zero.
 _LEVEL = "TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|SEVERE|FINE|DBG|INF|WRN|ERR|LOG"
 _SMALL_LEVEL = "trace|debug|info|notice|warn(?:ing)?|error|fatal"
-_TIME = r"0:00?:0|0000-00-00[ T-]00[:.]00[:.]0|(?<![\w.-])0{10}(?:000|\.0{1,9})?(?= )"
-_OPENING = (
-    rf"\[?(?:0000[-/.]00[-/.]00\b|00?:00:00|(?:{_LEVEL})\b(?! ?[=,(]))"
-    rf"|\[ {{0,8}}0{{1,8}}\.0{{3,9}}s?\]|[\[<](?i:{_SMALL_LEVEL})[\]>]|(?:{_SMALL_LEVEL}): "
-    r"|[VDIWEF]/[\w.-]{1,60} {0,20}[(:]|(?:time|ts|t|timestamp|level|lvl|at)=\S"
+_TIME = r"0:00?:0|0000-00-00[ T-]00[:.]00[:.]0|(?<![\w.-])0{10}(?:000|\.0{1,9})?(?=\]? )"
+_TIMED = r"\[?(?:0000[-/.]00[-/.]00\b|00?:00:00)|\[ {0,8}0{1,8}\.0{3,9}s?\]"
+_LEVELLED = (
+    rf"\[?(?:{_LEVEL})\b(?! ?[=,(])|[\[<](?i:{_SMALL_LEVEL})[\]>]"
+    r"|[VDIWEF]/[\w.-]{1,60} {0,20}[(:]"
 )
-_STAMPED = re.compile(rf" {{0,8}}(?:{_OPENING})")
+# Code and YAML have such keys too, but indented.
+_KEYED = rf"(?:{_SMALL_LEVEL}): |(?:time|ts|t|timestamp|level|lvl|at)=\S++ |type=\w++ msg=audit"
+_STAMPED = re.compile(rf" {{0,8}}(?:{_TIMED})|(?! .*[,;{{]$) {{0,3}}(?:{_LEVELLED})|{_KEYED}")
 _LATER_STAMP = re.compile(
-    rf"(?![#/*\s+•]|-(?! 0| - )|0{{1,3}}[.)] )(?:[^\s\"'`=]{{1,80}}+[ \t]{{1,20}}+){{0,7}}?"
-    rf"(?:[^\s\"'`=(]{{0,60}}?(?:{_TIME})|[\[<]?(?:{_LEVEL})[\]>: ]|level=)"
+    rf"(?![#/*\s+•]|-(?! 0| - )|0{{1,3}}[.)] |\(.*\)[,;]$)"
+    rf"(?:[^\s\"'`=]{{1,80}}+[ \t]{{1,20}}+){{0,7}}?"
+    rf"(?:[^\s\"'`=(]{{0,60}}?(?:{_TIME})|[\[<]?(?:{_LEVEL})[\]>: ]|level="
+    r"|[\w./-]{1,60}+\[0{2,7}\]: )"
 )
 _JSON_ENTRY = re.compile(r'"@?(?:level|lvl|severity|levelname|log\.level|msg|log)" ?: ?["\d]')
 _TRACE = re.compile(
@@ -77,7 +81,7 @@ def find_repetitions(reading: Reading, start: int, end: int) -> Iterator[Unit]:
     kinds = {
         shape: _repetition_kind(shape, template, counts) for shape, template in templates.items()
     }
-    log = Log(plain, shapes, "E" * len(plain), templates)
+    log = Log(plain, shapes, "".join("E" if templates[one] else "B" for one in shapes), templates)
     for run in _REPETITION.finditer("".join(map(kinds.__getitem__, shapes))):
         if run[0].count("E") >= max(fewest, len(run[0]) * _REPEATED_SHARE):
             yield _unit(reading, lines, log, range(*run.span()))

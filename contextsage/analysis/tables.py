@@ -112,7 +112,7 @@ def _folded(
     rows = [table[at] for at in body]
     counts = Counter(rows)
     if len(counts) >= thresholds.records:
-        names = _cells(table[0], divider) if headed else []
+        names = _cells(table[0].removeprefix("\ufeff"), divider) if headed else []
         columns = _columns(names, [_cells(row, divider) for row in rows])
         if chosen := selection(columns, len(rows), thresholds):
             return [*above, *(rows[at] for at in chosen.kept), *below, _marker(chosen, len(rows))]

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 
 VARIABLE = "*"
+FIXED = "\0"
+"""Begins a word that never becomes a variable, such as a status code."""
 CALENDAR = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
@@ -52,7 +54,9 @@ class Templates(dict[str, str]):
         self._collapsed: dict[str, str] = {}
 
     def __missing__(self, shape: str) -> str:
-        masked = " ".join(map(self._masks.__getitem__, shape.split()))
+        # Compact JSON has no spaces between its words.
+        spaced = shape.replace('":', '": ').replace(',"', ', "') if shape[:1] == "{" else shape
+        masked = " ".join(map(self._masks.__getitem__, spaced.split()))
         if masked not in self._collapsed:
             self._collapsed[masked] = _collapsed(masked)
         template = self[shape] = self._collapsed[masked]
@@ -99,8 +103,9 @@ def _without_one_word(template: str) -> Iterator[str]:
     words = template.split()
     if len(words) <= _MOST_WORDS and _fixed_words(words) > _FEWEST_FIXED_WORDS:
         for at, word in enumerate(words):
-            label = word[: word.find("=") + 1]  # user=ann and host=web are no variants
-            yield " ".join([*words[:at], label + VARIABLE, *words[at + 1 :]])
+            if not word.startswith(FIXED):
+                label = word[: word.find("=") + 1]  # user=ann and host=web are no variants
+                yield " ".join([*words[:at], label + VARIABLE, *words[at + 1 :]])
 
 
 def _collapsed(template: str) -> str:

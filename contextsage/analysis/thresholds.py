@@ -19,10 +19,12 @@ class Thresholds(NamedTuple):
     """Log lines of one template, and identical records, fold from this many on."""
     log_share: float
     """While a folded log is above this share of its size, its templates are made more general."""
+    log_characters: int
+    """A folded log of up to this size is small enough, whatever its share."""
     variants: int
     """A word of a template may become a variable if this many words stand in its place."""
-    error_values: int
-    """A marker names all the values of the errors it stands for, up to this many."""
+    named_values: int
+    """A marker names up to this many of the values that tell its errors or its wordings apart."""
     records: int
     """Similar records, rows and plain lines fold from this many on."""
     examples: int
@@ -37,8 +39,9 @@ THRESHOLDS = {
     Policy.MAXIMUM_PRESERVATION: Thresholds(
         repeats=10,
         log_share=1.0,
+        log_characters=20_000,
         variants=20,
-        error_values=200,
+        named_values=200,
         records=200,
         examples=20,
         outliers=200,
@@ -47,8 +50,9 @@ THRESHOLDS = {
     Policy.BALANCED: Thresholds(
         repeats=2,
         log_share=0.08,
+        log_characters=2_000,
         variants=6,
-        error_values=20,
+        named_values=20,
         records=40,
         examples=3,
         outliers=30,
@@ -57,8 +61,9 @@ THRESHOLDS = {
     Policy.MAXIMUM_COMPRESSION: Thresholds(
         repeats=2,
         log_share=0.0,
+        log_characters=0,
         variants=3,
-        error_values=5,
+        named_values=5,
         records=10,
         examples=1,
         outliers=10,
