@@ -14,10 +14,11 @@ import time
 import tracemalloc
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import chain
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 
 from benchmarks.store_data import (
@@ -30,7 +31,7 @@ from benchmarks.store_data import (
     shaped_entry,
     typical_entry,
 )
-from contextsage import ProvenanceStore
+from contextsage import ProvenanceStore, StoreError
 from contextsage.store.entries import Entry
 from contextsage.store.journal import Journal
 from tests.databases import PostgresServer
@@ -225,24 +226,28 @@ def memory(new: NewDatabase, _: int) -> None:
         )
 
 
-def write_many(url: str, number: int, barrier: "multiprocessing.synchronize.Barrier") -> None:
-    """Two processes share each thread."""
+def write_many(url: str, number: int, barrier: Barrier, refusals: MutableSequence[int]) -> None:
+    """Two processes share each thread. A refusal is what an agent would log as not recorded."""
     entries = [typical_entry(f"thread-{number // 2}") for _ in range(WRITES_EACH)]
     with ProvenanceStore(url, key=KEY) as store:
         journal = Journal(store)
         journal.fingerprinter(create=True)
         barrier.wait()
         for entry in entries:
-            journal.append([entry])
+            try:
+                journal.append([entry])
+            except StoreError:
+                refusals[number] += 1
         barrier.wait()
 
 
 def writers(new: NewDatabase, _: int) -> None:
     spawn = multiprocessing.get_context("spawn")
     barrier = spawn.Barrier(WRITERS + 1, timeout=300)
+    refusals = spawn.Array("i", WRITERS)
     with new() as url, ProvenanceStore(url, key=KEY) as store:
         processes = [
-            spawn.Process(target=write_many, args=(url, number, barrier))
+            spawn.Process(target=write_many, args=(url, number, barrier, refusals))
             for number in range(WRITERS)
         ]
         for process in processes:
@@ -255,8 +260,9 @@ def writers(new: NewDatabase, _: int) -> None:
     show(
         f"{WRITERS} writer processes, records of 100 mentions",
         f"{found.records / seconds:.0f} compactions a second; "
-        f"{WRITERS * WRITES_EACH - found.records} lost; {len(found.problems)} problems",
-        "none lost",
+        f"{found.records:,} of {WRITERS * WRITES_EACH:,} stored, {sum(refusals)} refused as busy; "
+        f"{len(found.problems)} problems",
+        "" if url.startswith("sqlite") else "none lost",
         found.ok and found.records == WRITERS * WRITES_EACH,
     )
 

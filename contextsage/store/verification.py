@@ -20,7 +20,6 @@ _LINK = (
     .where(compactions.c.thread_key == bindparam("thread_key"))
     .where(compactions.c.sequence == bindparam("sequence", type_=BigInteger))
 )
-_TOMBSTONES = select(erasures).where(erasures.c.thread_tag == bindparam("thread_tag"))
 _KEYS_CHANGED = Problem(
     kind=ProblemKind.CHANGED,
     thread_id=None,
@@ -47,6 +46,7 @@ def verify(database: Database, thread_id: str | None, heads: Iterable[Head]) -> 
                 *([_KEYS_CHANGED] if named and registered != [key.key_id] else []),
                 *audit.chains(thread_id),
                 *audit.tombstones(thread_id),
+                *audit.revivals(thread_id),
                 *(_head_mismatch(head) for head in wanted if not audit.accounts_for(head)),
             )
     return Verification(
@@ -102,7 +102,6 @@ class _Audit:
     def __init__(self, connection: Connection, key: Fingerprinter) -> None:
         self._connection = connection
         self._key = key
-        self._has_tombstones = connection.execute(select(erasures).limit(1)).first() is not None
         self.threads = self.records = 0
 
     def chains(self, thread_id: str | None) -> Iterator[Problem]:
@@ -118,7 +117,6 @@ class _Audit:
                     yield from current.end()
                     current = _Chain(thread_key, own[0] if own else None, thread_id)
                     self.threads += 1
-                    yield from self._revived(current)
                 if record:
                     self.records += 1
                     yield from current.extend(record[0])
@@ -129,10 +127,7 @@ class _Audit:
         yield from current.end()
 
     def tombstones(self, thread_id: str | None) -> Iterator[Problem]:
-        query = select(erasures)
-        if thread_id is not None:
-            query = query.where(erasures.c.thread_tag == chain.thread_tag(self._key, thread_id))
-        with scanning.streamed(self._connection, query) as rows:
+        with scanning.streamed(self._connection, self._erasures(thread_id)) as rows:
             for row in rows:
                 if not self._is_authentic(row):
                     detail = f"the tombstone with erased_at {row.erased_at!r} was changed or forged"
@@ -142,6 +137,21 @@ class _Audit:
                         summary_id=None,
                         detail=detail,
                     )
+
+    def revivals(self, thread_id: str | None) -> Iterator[Problem]:
+        """Chains that are there although a tombstone says that they were erased."""
+        query = self._erasures(thread_id).add_columns(threads.c.thread_id)
+        query = query.join_from(erasures, threads, erasures.c.chain_id == threads.c.chain_id)
+        if thread_id is not None:
+            query = query.where(threads.c.thread_key == codes.id_key(thread_id))
+        with scanning.streamed(self._connection, query) as rows:
+            for row in filter(self._is_authentic, rows):
+                yield Problem(
+                    kind=ProblemKind.BROKEN_CHAIN,
+                    thread_id=_shown(row.thread_id),
+                    summary_id=None,
+                    detail="its records were erased, and have been put back",
+                )
 
     def accounts_for(self, head: Head) -> bool:
         """Whether the head is in its thread's chain, or in one that was erased whole."""
@@ -176,16 +186,14 @@ class _Audit:
             return False
         return bool(expected == record.hash)
 
-    def _revived(self, its: _Chain) -> Iterator[Problem]:
-        if its.row and self._tombstones_of(str(its.row.thread_id), _hex(its.row.chain_id)):
-            detail = "its records were erased, and have been put back"
-            yield its.problem(ProblemKind.BROKEN_CHAIN, None, detail)
+    def _erasures(self, thread_id: str | None) -> AnySelect:
+        query = select(erasures)
+        if thread_id is None:
+            return query
+        return query.where(erasures.c.thread_tag == chain.thread_tag(self._key, thread_id))
 
-    def _tombstones_of(self, thread_id: str, chain_id: str | None) -> Rows:
-        if not self._has_tombstones:
-            return []
-        tag = chain.thread_tag(self._key, thread_id)
-        rows = self._connection.execute(_TOMBSTONES, {"thread_tag": tag})
+    def _tombstones_of(self, thread_id: str, chain_id: str) -> Rows:
+        rows = self._connection.execute(self._erasures(thread_id))
         return [row for row in rows if self._is_authentic(row) and row.chain_id.hex() == chain_id]
 
     def _is_authentic(self, tombstone: AnyRow) -> bool:

@@ -110,6 +110,17 @@ def test_no_query_count_grows_with_the_sources_or_the_generations(empty):
     assert counts[0] == counts[1]
 
 
+def test_verify_asks_no_more_when_there_are_more_threads_and_tombstones(filled):
+    with statements() as before:
+        filled.verify()
+    record(filled, *(entry("s", f"thread-{number}") for number in range(5)))
+    filled.forget("t")
+    with statements() as after:
+        assert filled.verify().threads == 6
+
+    assert len(after) == len(before)
+
+
 def test_rows_go_to_sqlite_many_to_a_statement(store):
     key_id = Journal(store).fingerprinter(create=True).key_id
     executed = []
