@@ -66,6 +66,7 @@ class Fingerprinter:
         self._key = key.strip().encode() if isinstance(key, str) else key
         if not self._key:
             raise ConfigurationError("key must not be empty")
+        self._started: dict[str, hmac.HMAC] = {}
         self.key_id = self.sign("key-id", b"")[:8].hex()
 
     def __repr__(self) -> str:
@@ -73,7 +74,13 @@ class Fingerprinter:
 
     def sign(self, domain: str, data: bytes) -> bytes:
         """All 32 bytes of the keyed hash of `data`."""
-        return hmac.digest(self._key, b"contextsage/1/%b\0%b" % (domain.encode(), data), "sha256")
+        # Copying a started hash takes half the time of starting one.
+        if domain not in self._started:
+            prefix = f"contextsage/1/{domain}\0".encode()
+            self._started[domain] = hmac.new(self._key, prefix, "sha256")
+        signature = self._started[domain].copy()
+        signature.update(data)
+        return signature.digest()
 
     def fact(self, normalized: str) -> bytes:
         """The ID of the fact whose text `normalize` turned into `normalized`."""

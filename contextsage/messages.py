@@ -6,6 +6,7 @@ to either is a new format version. docs/formats.md specifies them.
 
 import json
 from collections.abc import Iterator, Mapping
+from json.encoder import encode_basestring
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
@@ -34,8 +35,9 @@ _encode = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", 
 
 def role_of(message: BaseMessage) -> Role:
     """Who wrote the message. A summary, ours or LangChain's, is not the user's words."""
-    role = _ROLES.get(message.role if message.type == "chat" else message.type, Role.OTHER)  # type: ignore[attr-defined]
-    if role is Role.USER and (
+    kind = message.type
+    role = _ROLES.get(message.role if kind == "chat" else kind) or Role.OTHER  # type: ignore[attr-defined]
+    if role == "user" and (
         message.additional_kwargs.get("lc_source") == "summarization"
         # A history that went through role/content dicts has lost its `additional_kwargs`.
         or (isinstance(message.content, str) and message.content.startswith(SUMMARY_PREFIX))
@@ -52,7 +54,7 @@ def content_text(message: BaseMessage) -> str:
 
 def arguments_text(message: BaseMessage) -> str:
     """The tool-call arguments as `key: value` lines in key order, strings unescaped."""
-    if not isinstance(message, AIMessage):
+    if not (isinstance(message, AIMessage) and (message.tool_calls or message.invalid_tool_calls)):
         return ""
     lines = [line for call in message.tool_calls for line in _leaves("", _plain(call["args"]))]
     lines += [call["args"] for call in message.invalid_tool_calls if call["args"]]
@@ -74,19 +76,23 @@ def call_ids(message: BaseMessage) -> list[str | None]:
 
 def canonical_bytes(message: BaseMessage) -> bytes:
     """What a digest covers, in a form that survives a round trip through a checkpointer."""
-    calls = []
+    kind, calls, reply = message.type, "[]", "null,null"
     if isinstance(message, AIMessage):
-        calls = [
-            [call["id"], call["name"], _plain(call["args"])]
-            for call in (*message.tool_calls, *message.invalid_tool_calls)
-        ]
-    reply = (
-        [message.tool_call_id, message.status] if isinstance(message, ToolMessage) else [None] * 2
-    )
-    kind = f"chat:{message.role}" if isinstance(message, ChatMessage) else message.type
-    fields = [kind, _plain(message.content), calls, message.name, *reply]
+        if made := message.tool_calls + message.invalid_tool_calls:
+            calls = _json([[call["id"], call["name"], call["args"]] for call in made])
+    elif isinstance(message, ToolMessage):
+        reply = f"{_json(message.tool_call_id)},{_json(message.status)}"
+    elif isinstance(message, ChatMessage):
+        kind = f"chat:{message.role}"
+    text = f"[{_json(kind)},{_json(message.content)},{calls},{_json(message.name)},{reply}]"
     # Checkpointers turn a lone surrogate into "?", as "replace" does.
-    return _encode(fields).encode("utf-8", "replace")
+    return text.encode("utf-8", "replace")
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, str):  # the encoder takes ten times as long to get there
+        return encode_basestring(value)
+    return "null" if value is None else _encode(_plain(value))
 
 
 def _block_texts(blocks: list[Any]) -> Iterator[str]:
@@ -100,9 +106,9 @@ def _block_texts(blocks: list[Any]) -> Iterator[str]:
         elif isinstance(text, list):
             yield from _block_texts(text)
         elif "json" in block:
-            yield _encode(_plain(block["json"]))
+            yield _json(block["json"])
         elif kind is None:
-            yield _encode(_plain(block))
+            yield _json(block)
         else:
             yield f"[{kind}]"
 
@@ -115,17 +121,17 @@ def _leaves(path: str, value: Any) -> Iterator[str]:
         for item in value:
             yield from _leaves(path, item)
     else:
-        yield f"{path}: {value if isinstance(value, str) else _encode(value)}"
+        yield f"{path}: {value if isinstance(value, str) else _json(value)}"
 
 
 def _plain(value: Any) -> Any:
     """`value` in JSON's types alone."""
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, (str, int, float)):
         return value
-    if isinstance(value, Mapping):
+    if isinstance(value, (list, tuple)):
+        return list(map(_plain, value))
+    if isinstance(value, (dict, Mapping)):
         return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
     if isinstance(value, set | frozenset):
         return sorted(map(_plain, value), key=_encode)
     return value.hex() if isinstance(value, bytes | bytearray) else str(value)

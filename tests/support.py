@@ -92,5 +92,5 @@ def tool_loop(steps, start=0):
 def prose(words, topic="shipping"):
     """Text that folding cannot shrink, of about 1.5 tokens a word."""
     rng = random.Random(f"{topic}{words}")
-    vocabulary = "the a parcel depot courier arrives leaves slowly before after rain north".split()
-    return " ".join([topic, *rng.choices(vocabulary, k=words)]) + "."
+    vocabulary = "the a parcel depot courier arrives leaves slowly before after rain north"
+    return " ".join([topic, *rng.choices(vocabulary.split(), k=words)]) + "."

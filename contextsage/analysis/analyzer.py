@@ -3,14 +3,15 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from contextsage.analysis.conflicts import Conflicts
 from contextsage.analysis.corrections import Corrections
 from contextsage.analysis.folding import Folder
 from contextsage.analysis.gathering import Gatherer
 from contextsage.analysis.inventions import Sources
-from contextsage.analysis.ledger import Candidate, Ledger, Use
-from contextsage.analysis.passages import Invention, Passage, Preservation
+from contextsage.analysis.ledger import Ledger, Use
+from contextsage.analysis.passages import Finding, Invention, Passage, Preservation
 from contextsage.analysis.requirements import Requirements
 from contextsage.analysis.restating import CHARACTERS_PER_TOKEN, Restater
 from contextsage.analysis.routes import Parser
@@ -27,6 +28,7 @@ _BUDGETS = {
     Policy.MAXIMUM_PRESERVATION: (0.4, 1_600, 8_000),
     Policy.MAXIMUM_COMPRESSION: (0.1, 400, 1_500),
 }
+_INSTRUCTORS = (Role.USER, Role.SYSTEM)
 _SHORTEST_HIDDEN_SECRET = 4
 
 
@@ -36,31 +38,37 @@ class Analysis:
     def __init__(
         self, passages: Sequence[Passage], folds: Sequence[Folded], ledger: Ledger, policy: Policy
     ) -> None:
-        self.findings: Sequence[Candidate] = [
+        self._candidates = [
             one for one in ledger.by_key.values() if one.mentions or one.inherited or one.must_keep
         ]
+        self.findings: list[Finding] = list(self._candidates)
         self.folded = [fold.text for fold in folds]
         units = [unit for fold in folds for unit in fold.units]
-        self.content_kinds = {unit.kind.value for unit in units}
+        self.content_kinds = {kind.value for kind in {unit.kind for unit in units}}
         self.compacted_units = sum(unit.replacement is not None for unit in units)
         self.must_preserve_units = _units_with_must_keep(self.findings, folds)
         self.skipped = {limit for fold in folds for limit in fold.skipped}
         if ledger.overflowed:
             self.skipped.add(Limit.MENTIONS)
         self._policy = policy
-        self._restater = Restater(self.findings, [passage.text for passage in passages])
-        self._sources = Sources(passages, {finding.key for finding in self.findings})
+        self._restater = Restater(self._candidates, [passage.text for passage in passages])
+        self._sources = Sources(passages, {one.key for one in self._candidates})
 
     def default_budget(self, replaced_tokens: int) -> int:
         """A share of what is replaced, but never too little for what was required before."""
         share, least, most = _BUDGETS[self._policy]
-        inherited = (one for one in self.findings if one.inherited and one.must_keep)
+        inherited = (one for one in self._candidates if one.inherited and one.must_keep)
         required = sum(len(one.text) + 2 for one in inherited) // CHARACTERS_PER_TOKEN
         return min(max(int(replaced_tokens * share), least, required), most)
 
-    def preserve(self, summary: str, budget: int, count: Callable[[str], int]) -> Preservation:
-        """Which findings `summary` holds, and an appendix of others within `budget` tokens."""
-        return self._restater.preserve(summary, budget, count)
+    def preserve(
+        self, summary: str, budget: int, count: Callable[[str], int], quoted: str = ""
+    ) -> Preservation:
+        """Which findings `summary` holds, and an appendix of others within `budget` tokens.
+
+        `quoted` is other text that will stand beside the summary.
+        """
+        return self._restater.preserve(summary, quoted, budget, count)
 
     def inventions(self, summary: str) -> list[Invention]:
         """The identifiers of `summary` that no passage holds."""
@@ -89,27 +97,29 @@ class Analyzer:
         """Finds the facts of `passages`, and folds each one's content."""
         ledger = Ledger()
         for passage in passages:
-            for fields in passage.carried or ():
-                ledger.inherit(fields)
+            for carried in passage.carried or ():
+                ledger.inherit(carried)
         gatherer, corrections, conflicts = Gatherer(ledger), Corrections(ledger), Conflicts(ledger)
         conflicts.inherit()
         folds: list[Folded] = []
         secrets: set[str] = set()
         for index, passage in enumerate(passages):
-            content = passage.text[: passage.content_end]
-            if passage.role is Role.SUMMARY:  # only what it carries is known to be true
+            role, content = passage.role, passage.text[: passage.content_end]
+            if role is Role.SUMMARY:  # only what it carries is known to be true
                 folds.append(Folded(content, ()))
                 continue
             fold = self.folder.fold(content)
             folds.append(fold)
+            if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:
+                continue
             ledger.passage = None if passage.echo else index
             text = without_escapes(_without_secrets(passage.text, ledger, secrets))
             fields = gatherer.read(passage, text, fold.units)
             self._requirements.read(text, fold.units, ledger)
-            if passage.role in (Role.USER, Role.SYSTEM) and not passage.echo:
+            if role in _INSTRUCTORS and not passage.echo:
                 corrections.read(passage, text, fold.units)
             if fields and not passage.echo:
-                conflicts.read(index, text, fields, passage.role is Role.USER)
+                conflicts.read(index, text, fields, role is Role.USER)
         gatherer.find_words(passages)
         conflicts.settle()
         self._requirements.settle(ledger)
@@ -160,13 +170,13 @@ def _demote_inventions(passages: Sequence[Passage], ledger: Ledger) -> None:
                 candidate.must_keep, candidate.use = False, Use.ASIDE
 
 
-def _units_with_must_keep(findings: Iterable[Candidate], folds: Sequence[Folded]) -> int:
-    starts = [[unit.start for unit in fold.units] for fold in folds]
-    return len(
-        {
-            (index, bisect_right(starts[index], start))
-            for finding in findings
-            if finding.must_keep
-            for index, start, _ in finding.mentions
-        }
-    )
+def _units_with_must_keep(findings: Iterable[Finding], folds: Sequence[Folded]) -> int:
+    whole, parts = set(), set()
+    for finding in findings:
+        for index, start, _ in finding.mentions if finding.must_keep else ():
+            units = folds[index].units
+            if len(units) <= 1:
+                whole.add(index)
+            else:
+                parts.add((index, bisect_right(units, start, key=attrgetter("start"))))
+    return len(whole) + len(parts)

@@ -84,17 +84,15 @@ def json_fields(text: str, start: int, end: int) -> Iterator[Field]:
 
 def json_strings(text: str, start: int, end: int) -> Iterator[Field]:
     """Each keyed string once. It is what bulk JSON can afford."""
-    seen = set()
-    for match in _JSON_STRING.finditer(text, start, end):
-        value = match[2]
-        if value not in seen:
-            seen.add(value)
-            yield match[1], value, match.start(2), None
+    for key, value in dict.fromkeys(_JSON_STRING.findall(text, start, end)):
+        start = text.find(f'"{value}"', start, end) + 1
+        yield key, value, start, None
 
 
 def pair_fields(text: str, start: int, end: int) -> Iterator[Field]:
     """`key=value` and `key: value`. Lines that hold one pair each make one record."""
-    record, previous_end, keys = start, start, set()
+    record = previous_end = start
+    keys: set[str] = set()
     for match in _PAIR.finditer(text, start, end):
         group, key = match.lastgroup or "", match["key"]
         gap = text[max(previous_end, match.start() - _LINE_REACH) : match.start()]

@@ -2,9 +2,10 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
+from contextsage.analysis.bulk import OTHER, novel_stretches
 from contextsage.analysis.fields import (
     Field,
     KeyKind,
@@ -20,16 +21,21 @@ from contextsage.analysis.passages import Passage
 from contextsage.analysis.presence import find_whole
 from contextsage.analysis.severity import error_lines
 from contextsage.analysis.units import ContentKind, Unit
-from contextsage.analysis.values import WORD, Shape, novel_stretches, shape_of, tokens
+from contextsage.analysis.values import WORD, Shape, shape_of, tokens
 from contextsage.records import Role
 
 _USES = {Role.USER: Use.USER, Role.SYSTEM: Use.USER, Role.ASSISTANT: Use.ASSISTANT}
+_QUIET_USES = frozenset({Use.BULK, Use.OUTPUT})
+_OUTPUT_USES = _QUIET_USES | {Use.ERROR}
+_WEAK_SHAPES = frozenset({Shape.SMALL, Shape.TIME})
+_STRONG_SHAPES = frozenset({Shape.SYMBOL, Shape.IDENTIFIER})
 _AFTER_KEY = ('":', "':", "=")
 # A longer text is prose, which could smuggle an instruction into the summary.
 _PHRASE = re.compile(r"(?=.{1,60}$)[\w#@+(][\w#@+()&'./:-]*+(?: [\w#@+()&'./:-]++){0,3}")
 _LITERALS = frozenset({"true", "false", "null", "none", "yes", "no", "n/a"})
 _FULL_JSON_CHARACTERS = 100_000
 _SHORTEST_CODE = 4
+_SHORTEST_LABEL = 3
 _WORDS = re.compile(f"[{WORD}]++")
 _PROSE_CHARACTERS = 20_000
 _MAX_ALIKE = 20
@@ -48,17 +54,19 @@ class Gatherer:
         said = _USES.get(passage.role, Use.OUTPUT)
         recorded: list[Field] = []
         for unit in units:
+            kind, start, end = unit[:3]
+            is_code, from_json = kind == "code", kind == "json"
             if unit.bulk:
                 use = Use.BULK
-                self._bulk(text, unit)
+                self._bulk(text, start, end)
             else:
                 use = Use.ERROR if passage.failed else said
-                self._tokens(text, unit.start, unit.end, use, unit.kind is not ContentKind.CODE)
-            if use <= Use.OUTPUT and unit.kind is not ContentKind.CODE:
-                for start, end in error_lines(text, unit.start, unit.end):
-                    self._tokens(text, start, end, Use.ERROR, keyed=True)
-            for field in _fields(text, unit):
-                self._place(field, use, from_json=unit.kind is ContentKind.JSON)
+                self._tokens(text, start, end, use, keyed=not is_code)
+            if use in _QUIET_USES and not is_code:
+                for line in error_lines(text, start, end):
+                    self._tokens(text, *line, Use.ERROR, keyed=True)
+            for field in () if is_code else _fields(text, unit):
+                self._place(field, use, from_json)
                 if field[3] is not None:
                     recorded.append(field)
         if len(text) > passage.content_end:
@@ -85,23 +93,28 @@ class Gatherer:
                         mentions.insert(at, (index, start, start + len(value)))
 
     def _tokens(self, text: str, start: int, end: int, use: Use, keyed: bool = False) -> None:
-        note = self._ledger.token
-        output = use <= Use.OUTPUT or use is Use.ERROR
+        note, output = self._ledger.token, use in _OUTPUT_USES
+        keyed = keyed and output
         for token, at in tokens(text, start, end):
-            after = at + len(token)
-            if keyed and output and text.startswith(_AFTER_KEY, after) and _is_key(token):
+            if keyed and text.startswith(_AFTER_KEY, at + len(token)) and _is_key(token):
                 note(token, at, Use.ASIDE)
                 continue
             candidate = note(token, at, use)
-            if candidate and (use is Use.ARGUMENT or (not output and text[at - 1 : at] == "`")):
+            if candidate and not output and (use is Use.ARGUMENT or text[at - 1 : at] == "`"):
                 candidate.placed = True
 
-    def _bulk(self, text: str, unit: Unit) -> None:
-        for start, end in novel_stretches(text, unit.start, unit.end):
-            self._tokens(text, start, end, Use.BULK, keyed=True)
-            if text.find("=", start, end) >= 0:
-                for field in pair_fields(text, start, end):
-                    self._place(field, Use.BULK)
+    def _bulk(self, text: str, start: int, end: int) -> None:
+        note, use, keys = self._ledger.identifier, Use.BULK, {"": ""}
+        for stretch, at, reading in novel_stretches(text, start, end):
+            if reading is not OTHER and (before := stretch[: reading[0]]) in keys:
+                candidate = note(stretch[reading[1] : reading[2]], at + reading[1], use)
+                if before and candidate and not candidate.label:
+                    candidate.label = keys[before]
+                continue
+            self._tokens(text, at, at + len(stretch), use, keyed=True)
+            for field in pair_fields(text, at, at + len(stretch)) if "=" in stretch else ():
+                self._place(field, use)
+                keys[stretch[: reading[0]]] = field[0]
 
     def _arguments(self, text: str, start: int) -> None:
         fields = list(argument_fields(text, start))
@@ -117,28 +130,36 @@ class Gatherer:
         key, value, start, _ = field
         kind = self._kind(key)
         candidate = self._ledger.known(value)
-        if candidate is None or candidate.shape <= Shape.TIME:
-            if use is Use.BULK and not kind:
-                return
-            if not _PHRASE.fullmatch(value) or value.lower() in _LITERALS:
-                return
-            if len(value) == 1 and kind is not KeyKind.ID:
-                return
-            is_word = candidate is None
-            candidate = self._ledger.note(value, start, use)
+        if candidate is None or candidate.shape in _WEAK_SHAPES:
+            candidate = self._placed_word(value, start, use, kind, candidate)
             if candidate is None:
                 return
-            if is_word:
-                candidate.shape = min(candidate.shape, Shape.NAME)
-                if kind or use is Use.ARGUMENT:
-                    self._words[value] = candidate
         if kind or use is Use.ARGUMENT:
             candidate.placed = True
-        if candidate.shape < Shape.SYMBOL and _identifies(kind, value):
-            candidate.shape = Shape.IDENTIFIER
+            if candidate.shape not in _STRONG_SHAPES and _identifies(kind, value):
+                candidate.shape = Shape.IDENTIFIER
+        elif not from_json and (candidate.shape is Shape.SYMBOL or len(key) < _SHORTEST_LABEL):
+            return  # a variable in code says nothing about what is assigned to it
         # A record's own key says more than the name of the parameter that the value was passed as.
         if not candidate.label or (from_json and field[3] is not None and not candidate.keyed):
             candidate.label, candidate.keyed = key, from_json and field[3] is not None
+
+    def _placed_word(
+        self, value: str, start: int, use: Use, kind: KeyKind, known: Candidate | None
+    ) -> Candidate | None:
+        """Notes what is a value by its place alone."""
+        if not kind and use is Use.BULK:
+            return None
+        if not _PHRASE.fullmatch(value) or value.lower() in _LITERALS:
+            return None
+        if len(value) == 1 and kind is not KeyKind.ID:
+            return None
+        candidate = self._ledger.note(value, start, use)
+        if candidate and known is None:
+            candidate.shape = min(candidate.shape, Shape.NAME)
+            if kind or use is Use.ARGUMENT:
+                self._words[value] = candidate
+        return candidate
 
     def _kind(self, key: str) -> KeyKind:
         kind = self._key_kinds.get(key)
@@ -148,24 +169,21 @@ class Gatherer:
 
 
 def _fields(text: str, unit: Unit) -> Iterable[Field]:
-    start, end = unit.start, unit.end
-    if unit.kind is ContentKind.TABLE:
+    kind, start, end = unit[:3]
+    if kind is ContentKind.TABLE:
         return table_fields(text, start, end)
-    if unit.kind is ContentKind.JSON and end - start <= _FULL_JSON_CHARACTERS:
-        return json_fields(text, start, end)
-    if unit.bulk or unit.kind is ContentKind.JSON:
+    if kind is ContentKind.JSON:
+        is_long = end - start > _FULL_JSON_CHARACTERS
+        return json_strings(text, start, end) if is_long else json_fields(text, start, end)
+    if unit.bulk:
         return json_strings(text, start, end)
-    if unit.kind is ContentKind.CODE:
-        return ()
-    return chain.from_iterable(_fields_in_prose(text, start, end))
-
-
-def _fields_in_prose(text: str, start: int, end: int) -> Iterator[Iterable[Field]]:
     stretch = text[start:end]
-    if "=" in stretch or ":" in stretch or "：" in stretch:
-        yield pair_fields(text, start, end)
-        if ('":' in stretch or "':" in stretch) and "{" in stretch:
-            yield json_fields(text, start + stretch.index("{"), end)
+    if not ("=" in stretch or ":" in stretch or "：" in stretch):
+        return ()
+    pairs = pair_fields(text, start, end)
+    if ('":' in stretch or "':" in stretch) and "{" in stretch:
+        return chain(pairs, json_fields(text, start + stretch.index("{"), end))
+    return pairs
 
 
 def _is_key(token: str) -> bool:

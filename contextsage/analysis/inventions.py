@@ -42,7 +42,7 @@ class Sources:
             return _NOT_DIGITS.sub("", token)[-_LOCAL_DIGITS:] not in self._phones
         if _LETTERS_ONLY_PATH.fullmatch(token):  # "read/write/delete" is prose
             return False
-        # Prose glues values together, as in "ORD-1/ORD-2"; a file that is said to exist is not that.
+        # Prose glues values together, as in "ORD-1/ORD-2". A path or a URL is one value.
         pieces = _JOINED_VALUES.split(token)
         is_location = token[0] in "/.~" or "://" in token or shape_of(pieces[-1]) is Shape.SYMBOL
         return len(pieces) == 1 or is_location or any(map(self._is_invented, filter(None, pieces)))

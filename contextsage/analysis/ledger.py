@@ -1,17 +1,25 @@
 """The facts found so far, each once, with what is known about how much it matters."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 from contextsage.analysis.passages import Finding
-from contextsage.analysis.values import Shape, parts_of, shape_of
+from contextsage.analysis.values import (
+    MAX_VALUE_CHARACTERS,
+    PLAIN_IDENTIFIER,
+    Shape,
+    parts_of,
+    shape_of,
+)
 from contextsage.fingerprints import normalize
 from contextsage.records import FactKind
 
 MAX_MENTIONS = 1_000_000
 _MAX_SPELLINGS = 3
+_PLAIN_IDENTIFIER = re.compile(PLAIN_IDENTIFIER)
 
 
 class Use(IntEnum):
@@ -24,6 +32,10 @@ class Use(IntEnum):
     ERROR = 4
     ARGUMENT = 5
     USER = 6
+
+
+# Looking up a member of an enum costs more than the work around it.
+_BULK, _VALUE, _IDENTIFIER = Use.BULK, FactKind.VALUE, Shape.IDENTIFIER
 
 
 @dataclass(slots=True)
@@ -114,13 +126,28 @@ class Ledger:
         """Notes a token if it has the shape of a value."""
         if text in self._by_text:
             candidate = self._by_text[text]
+        elif len(text) <= MAX_VALUE_CHARACTERS and _PLAIN_IDENTIFIER.fullmatch(text):
+            return self.identifier(text, start, use)
         else:
             candidate = self._by_text[text] = self._shaped(text, use)
-        if candidate is None or (use is Use.BULK and candidate.shape <= Shape.TIME):
+        if candidate is None or (use is _BULK and candidate.shape <= Shape.TIME):
             return None
         self.mention(candidate, text, start, use)
-        for part, offset in self._parts.get(text, ()):
-            self.note(part, start + offset, Use.ASIDE)
+        if text in self._parts:
+            for part, offset in self._parts[text]:
+                self.note(part, start + offset, Use.ASIDE)
+        return candidate
+
+    def identifier(self, text: str, start: int, use: Use) -> Candidate | None:
+        """`token` for a `PLAIN_IDENTIFIER`, of which one message can hold a million."""
+        key, index = text.lower(), self.passage
+        if key in self.by_key or index is None or self.mentions >= MAX_MENTIONS:
+            known = self._by_text[text] = self.entry(text, use, _VALUE, _IDENTIFIER)
+            return known and self.token(text, start, use)
+        self.mentions += 1
+        mentions = [(index, start, start + len(text))]
+        candidate = Candidate(key, text, _VALUE, False, False, mentions, _IDENTIFIER, use)
+        self.by_key[key] = self._by_text[text] = candidate
         return candidate
 
     def note(

@@ -16,6 +16,7 @@ def find_whole(text: str, value: str, *, as_part: bool = False) -> int:
     start = text.find(value)
     while start >= 0:
         end = start + len(value)
+        joined: object
         if as_part:
             joined = (start and _WORD.match(text, start - 1)) or _WORD.match(text, end)
         else:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from contextsage.analysis.holding import held_by
 from contextsage.analysis.ledger import Candidate, Use
 from contextsage.analysis.passages import Preservation
-from contextsage.analysis.presence import find_whole
-from contextsage.analysis.values import Shape, parts_of, tokens
-from contextsage.fingerprints import normalize
+from contextsage.analysis.values import Shape, parts_of
 from contextsage.records import Disposition, FactKind
 
 CHARACTERS_PER_TOKEN = 4
@@ -29,52 +28,18 @@ _SHAPE_WORTH = {
     Shape.SMALL: -1.0,
     Shape.TIME: -1.0,
 }
-_WORTH_OF_A_REPEAT = 0.4
-_REPEATS_THAT_COUNT = 3
+_WORTH_OF_REPEATS = (0, 0.4, 0.8, 1.2)
 _MISFITS_BEFORE_GIVING_UP = 20
-_SENTENCE_END = ".!。！ "
 _NOUN_BEFORE = re.compile(
     r"(?<![\w./-])([^\W\d_]{3,20}(?: (?i:id|number|code))?)"
     r"(?: (?:is|was|are|of|to|for|on|at|by|the|an?|my|be|from|under|about)){0,3}[ :*`\"'(]{1,5}$"
 )
-_NOT_NOUNS = frozenset(
-    [
-        "the",
-        "and",
-        "for",
-        "with",
-        "from",
-        "that",
-        "this",
-        "but",
-        "not",
-        "was",
-        "are",
-        "you",
-        "your",
-        "its",
-        "it's",
-        "has",
-        "have",
-        "had",
-        "been",
-        "will",
-        "would",
-        "can",
-        "could",
-        "also",
-        "then",
-        "than",
-        "only",
-        "just",
-        "about",
-        "into",
-        "use",
-        "using",
-        "both",
-        "please",
-    ]
+_NOT_A_NOUN = re.compile(
+    r"the|and|for|with|from|that|this|but|not|was|are|your?|its|has|have|had|been|will|would|can"
+    r"|could|also|then|than|only|just|about|into|use|using|both|please|there|here|see|\w+(?:ed|ly)"
+    r"|mon|tue|wed|thu|fri|sat|sun"
 )
+_SPEAKS_FOR_ITSELF = re.compile(r"[./@][A-Za-z_]")
 
 
 class Restater:
@@ -84,54 +49,55 @@ class Restater:
         self._candidates = candidates
         self._texts = texts
 
-    def preserve(self, summary: str, budget: int, count: Callable[[str], int]) -> Preservation:
-        """What `summary` kept, and as much of the rest as `budget` tokens hold."""
-        held = _Holder(summary).held(self._candidates)
+    def preserve(
+        self, summary: str, quoted: str, budget: int, count: Callable[[str], int]
+    ) -> Preservation:
+        """What `summary` and `quoted` hold, and as much of the rest as `budget` tokens do."""
+        candidates = self._candidates
+        held, restated = held_by(summary, candidates), held_by(quoted, candidates)
+        # The user may have written a bare ID, so one whose key is known is listed all the same.
+        settled = held | {
+            one.key
+            for one in (candidates if restated else ())
+            if one.key in restated and not (one.keyed and one.shape is Shape.IDENTIFIER)
+        }
         chosen: list[Candidate] = []
         appendix, room = "", budget * CHARACTERS_PER_TOKEN
         while room > 0:
-            chosen = self._choose(held, room)
+            chosen = self._choose(settled, restated, room)
             appendix = self._written(chosen)
             if (size := count(appendix)) <= budget:
                 break
             chosen, appendix, room = [], "", min(room - 1, len(appendix) * budget // size)
-        restated = {candidate.key for candidate in chosen}
-        restated |= _Holder(appendix).held(self._candidates) if appendix else set()
-        dispositions = [
-            Disposition.SUMMARIZED
-            if candidate.key in held
-            else Disposition.RESTATED
-            if candidate.key in restated
-            else Disposition.DROPPED
-            for candidate in self._candidates
-        ]
-        kept = held | restated
+        restated |= {candidate.key for candidate in chosen} | held_by(appendix, candidates)
+        fates = dict.fromkeys(restated, Disposition.RESTATED)
+        fates |= dict.fromkeys(held, Disposition.SUMMARIZED)
+        dropped = Disposition.DROPPED
         carried = [
             self._labelled(one).as_carried()
-            for one in self._candidates
-            if one.key in kept and (_is_listable(one) or one.superseded)
+            for one in candidates
+            if one.key in fates and (_is_listable(one) or one.superseded)
         ]
-        return Preservation(appendix, dispositions, carried)
+        return Preservation(appendix, [fates.get(one.key, dropped) for one in candidates], carried)
 
     @cached_property
     def _ranked(self) -> list[Candidate]:
-        passages = len(self._texts)
+        passages, value = len(self._texts), FactKind.VALUE
 
         def worth(candidate: Candidate) -> float:
-            mentions = candidate.mentions
-            recency = (mentions[-1][0] + 1) / passages if mentions else 0
-            repeats = min(len(mentions), _REPEATS_THAT_COUNT) * _WORTH_OF_A_REPEAT
-            shape = _SHAPE_WORTH[candidate.shape] if candidate.kind is FactKind.VALUE else 1
-            return candidate.must_keep * 100 + candidate.use + shape + recency + repeats
+            total = candidate.use + (
+                _SHAPE_WORTH[candidate.shape] if candidate.kind is value else 1
+            )
+            if mentions := candidate.mentions:
+                total += (mentions[-1][0] + 1) / passages + _WORTH_OF_REPEATS[len(mentions[:3])]
+            return total + 100 if candidate.must_keep else total
 
-        listable = [one for one in self._candidates if _is_listable(one)]
         # The sort is stable: of equals, the newest inherited and the first of a listing win.
-        inherited = [one for one in reversed(listable) if not one.mentions]
-        return sorted(
-            [one for one in listable if one.mentions] + inherited, key=worth, reverse=True
-        )
+        mentioned = [one for one in self._candidates if one.mentions]
+        inherited = [one for one in reversed(self._candidates) if not one.mentions]
+        return sorted(mentioned + inherited, key=worth, reverse=True)
 
-    def _in_turn(self, room: int) -> Iterator[Candidate]:
+    def _in_turn(self, room: int, quoted: set[str]) -> Iterator[Candidate]:
         """Must-keep statements lead, but leave at least half the room to the values."""
         deferred: list[Candidate] = []
         left = room // 2
@@ -143,16 +109,18 @@ class Restater:
                 yield candidate
             else:
                 deferred.append(candidate)
-        yield from sorted(deferred, key=lambda candidate: candidate.kind is not FactKind.VALUE)
-        yield from (candidate for candidate in self._ranked if not candidate.must_keep)
+        yield from sorted(deferred, key=lambda one: (one.key in quoted, one.kind != "value"))
+        yield from (one for one in self._ranked if not one.must_keep and _is_listable(one))
 
-    def _choose(self, held: set[str], room: int) -> list[Candidate]:
+    def _choose(self, settled: set[str], quoted: set[str], room: int) -> list[Candidate]:
         chosen: list[Candidate] = []
         opened: set[str] = set()
         covered: set[str] = set()
         misfits = 0
-        for candidate in self._in_turn(room):
-            if candidate.key in held or (candidate.text in covered and not candidate.must_keep):
+        for candidate in self._in_turn(room, quoted):
+            if candidate.key in settled or (candidate.text in covered and not candidate.must_keep):
+                continue
+            if candidate.must_keep and len(candidate.text) - 1 > room:
                 continue
             heading, label = _heading(candidate), self._labelled(candidate).label or _UNLABELLED
             openers = {heading, label} if candidate.kind is FactKind.VALUE else {heading}
@@ -182,53 +150,19 @@ class Restater:
         )
 
     def _labelled(self, candidate: Candidate) -> Candidate:
-        """A value from prose is labelled by the word before it. A path or a symbol needs none."""
+        """A value from prose is labelled by the word before it. A path or an address needs none."""
         if (
             not candidate.label
             and candidate.kind is FactKind.VALUE
             and candidate.shape not in (Shape.SYMBOL, Shape.NAME)
             and candidate.mentions
+            and not _SPEAKS_FOR_ITSELF.search(candidate.text)
         ):
             index, start, _ = candidate.mentions[0]
             noun = _NOUN_BEFORE.search(self._texts[index], max(start - 50, 0), start)
-            if noun and noun[1].lower() not in _NOT_NOUNS:
+            if noun and not _NOT_A_NOUN.fullmatch(noun[1].lower()):
                 candidate.label = noun[1].lower()
         return candidate
-
-
-class _Holder:
-    """A text that may hold facts."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._flat = " ".join(text.split())
-        self._keys = {normalize(token) for token, _ in tokens(text, 0, len(text))}
-
-    def held(self, candidates: Sequence[Candidate]) -> set[str]:
-        """The keys of those that stand in it, case-exact and whole."""
-        lowered, keys = self._flat.casefold(), self._keys
-        return {
-            one.key
-            for one in candidates
-            if (one.key in lowered or one.key in keys or one.terms or not one.text.isascii())
-            and self._holds(one)
-        }
-
-    def _holds(self, candidate: Candidate) -> bool:
-        if candidate.kind is FactKind.CONFLICT:
-            name, _, *values = candidate.terms or ("", "", candidate.text)
-            return all(find_whole(self._text, term) >= 0 for term in filter(None, [name, *values]))
-        if candidate.kind in (FactKind.INSTRUCTION, FactKind.CORRECTION):
-            return (
-                find_whole(self._flat, " ".join(candidate.text.split()).rstrip(_SENTENCE_END)) >= 0
-            )
-        if candidate.shape in (Shape.AMOUNT, Shape.NUMBER) and candidate.key in self._keys:
-            return True
-        as_part = not candidate.must_keep and candidate.shape >= Shape.SYMBOL
-        return any(
-            find_whole(self._text, text.removeprefix("#"), as_part=as_part) >= 0
-            for text in (candidate.text, *candidate.spellings)
-        )
 
 
 def _is_listable(candidate: Candidate) -> bool:
@@ -241,6 +175,8 @@ def _is_listable(candidate: Candidate) -> bool:
     if candidate.shape is Shape.NAME:
         return candidate.placed
     # Out of its sentence, a short number says nothing.
+    if candidate.shape is Shape.NUMBER and len(candidate.text) > 4:
+        return True
     if candidate.label:
         return candidate.use >= Use.ERROR or len(candidate.text) > 4
     return candidate.use >= Use.ARGUMENT and len(candidate.text) > 3

@@ -48,33 +48,41 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*+(?:----
 _AUTHORIZATION = re.compile(r"(?:[Bb]earer|ion\W{1,4}(Basic|Token)) ([\w.+/=~-]{8,}+)", re.ASCII)
 _IN_URL = re.compile(r"://[^\s/:@]{0,200}+:([^\s/]{1,200})@")
 _LABELLED = re.compile(
-    rf"(?:(?P<password>{_PASSWORD})|{_KEY})(?:(?P<assigned>{_ASSIGNED})|{_SAID}|(?P<next> )){_VALUE}",
+    rf"(?:(?P<password>{_PASSWORD})|{_KEY})"
+    rf"(?:(?P<assigned>{_ASSIGNED})|{_SAID}|(?P<next> )){_VALUE}",
     re.IGNORECASE,
 )
 # Without one of these no pattern above can match, and looking for them is many times faster.
-_CUES = re.compile(
-    "pass|pw|pin|cvv|senha|kennwort|contraseña|密|パスワード|key|secret|credential|token|bearer"
-    f"|basic|://|{'|'.join(re.escape(prefix.lower()) for prefix in _KEY_PREFIXES)}"
+_CUES = (
+    *("pass", "pw", "pin", "cvv", "senha", "kennwort", "contrase", "key", "secret", "credential"),
+    *("token", "bearer", "basic", "://", "密", "パスワード"),
+    *(prefix.lower() for prefix in _KEY_PREFIXES),
 )
+_ANY_CUE = re.compile("|".join(map(re.escape, _CUES)))
+_OUTLINE = bytes.maketrans(b"123456789}", b"000000000\n")
 _STATES = re.compile(
     r"none|null|true|false|not|no|the|an?|my|too|very|still|\w+(?:ed|ing)|(?:in)?(?:correct|valid)"
     r"|wrong|empty|weak|strong|fine|ok|set|reset|str|string|\*+|\[secret\]",
     re.IGNORECASE,
 )
 _CODE = re.compile(r"[A-Za-z_.]++[(\[]|(?:self|os|settings|config)\.|\$[{(A-Z]|[{<\[]")
-_CUE_REACH = 250
+_REST_OF_WORD = re.compile(r"\S*+")
+_SHORT_TEXT = 2_000
+_REACH_BEFORE, _REACH_AFTER = 40, 4_400
 
 
 def find_secrets(text: str) -> list[Secret]:
     """The secrets of `text`, in order and without overlaps."""
-    lowered = text.lower()
-    cue = _CUES.search(lowered)
-    if cue is None:
+    if len(text) > _SHORT_TEXT:
+        found = [one for span in _spans_near_cues(text) for one in _candidates(text, *span)]
+    elif _ANY_CUE.search(text.lower()):
+        found = list(_candidates(text, 0, len(text)))
+    else:
         return []
-    # Lowering can lengthen a text, and so shift the cue.
-    start = max(cue.start() - _CUE_REACH - (len(lowered) - len(text)), 0)
+    if "PRIVATE KEY" in text:
+        found += (Secret(*match.span(), guessable=False) for match in _PRIVATE_KEY.finditer(text))
     secrets: list[Secret] = []
-    for secret in sorted(_candidates(text, start), key=lambda one: (one.start, -one.end)):
+    for secret in sorted(found, key=lambda one: (one.start, -one.end)):
         if not secrets or secret.start >= secrets[-1].end:
             secrets.append(secret)
         elif secret.end > secrets[-1].end:
@@ -102,16 +110,38 @@ def _between(text: str, secrets: Iterable[Secret]) -> Iterator[str]:
     yield text[position:]
 
 
-def _candidates(text: str, start: int) -> Iterator[Secret]:
-    for pattern in (_PREFIXED, _PRIVATE_KEY):
-        for match in pattern.finditer(text, start):
-            yield Secret(*match.span(), guessable=False)
-    for match in _AUTHORIZATION.finditer(text, start):
+def _spans_near_cues(text: str) -> Iterator[tuple[int, int]]:
+    """Where a long text can hold a secret, in order and apart."""
+    lowered = text.encode("ascii", "replace").lower()  # a byte for each character
+    # The distinct lines of a log or an array are few, and show which cues to look for.
+    outline = b"\n".join(set(lowered.translate(_OUTLINE).split(b"\n")))
+    places: list[int] = []
+    for cue in _CUES:
+        if not cue.isascii():
+            places += (match.start() for match in re.finditer(cue, text)) if cue in text else ()
+        elif cue.encode().translate(_OUTLINE) in outline:
+            places += (match.start() for match in re.finditer(re.escape(cue.encode()), lowered))
+    start = end = 0
+    for place in sorted(places):
+        if place - _REACH_BEFORE > end:
+            yield start, end
+            start = place - _REACH_BEFORE
+        line_end = text.find("\n", place, place + _REACH_AFTER)
+        if (reach := place + _REACH_AFTER if line_end < 0 else line_end) > end:
+            rest = _REST_OF_WORD.match(text, reach)
+            end = rest.end() if rest else reach
+    yield start, end
+
+
+def _candidates(text: str, start: int, end: int) -> Iterator[Secret]:
+    for match in _PREFIXED.finditer(text, start, end):
+        yield Secret(*match.span(), guessable=False)
+    for match in _AUTHORIZATION.finditer(text, start, end):
         if match[1] or not match[2].isalpha():
             yield Secret(*match.span(2), guessable=match[1] == "Basic")
-    for match in _IN_URL.finditer(text, start):
+    for match in _IN_URL.finditer(text, start, end):
         yield Secret(*match.span(1), guessable=True)
-    for match in _LABELLED.finditer(text, start):
+    for match in _LABELLED.finditer(text, start, end):
         if secret := _labelled(match):
             yield secret
 

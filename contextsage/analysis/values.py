@@ -1,9 +1,8 @@
-"""Recognizes values by their shape. Every repetition is possessive or bounded, so scans are linear."""
+"""Recognizes values by their shape. Repetitions are possessive or bounded, so scans are linear."""
 
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import filterfalse
 
 MAX_VALUE_CHARACTERS = 1_000
 
@@ -61,7 +60,7 @@ _TIME = (
 _SMALL = (
     r"-?\d{1,3}(?:\.\d{1,30})?(?:e[-+]?\d{1,3})?"
     r"|(?![0-9a-f]{7})-?\d{1,4}(?:\.\d{1,9})?(?:(?:-[a-z]{2,12}){1,3}|[a-z]{1,5}|[KMGT]i?B?|[AP]M)"
-    r"|(?:\d{1,3}[dhms]){2,4}|(?!\d{3}-\d{4})\d{1,4}[-/x]\d{1,4}"
+    r"|(?:\d{1,3}[dhms]){1,3}\d{1,3}(?:\.\d{1,9})?[dhms]|[a-z][-+]\d|(?!\d{3}-\d{4})\d{1,4}[-/x]\d{1,4}"
 )
 _NUMBER = rf"-?(?:\d{{4}}|\d{{4,30}}\.\d{{1,30}}|{_GROUPED})"
 _NAME = (
@@ -70,28 +69,43 @@ _NAME = (
 )
 _NOTHING = r"[A-Z]?[a-z]++|[A-Z]{1,2}|(?:[A-Za-z]\.){1,3}[A-Za-z]|_++|[^\x00-\x7f]++(?<!\d)"
 
+PLAIN_IDENTIFIER = (
+    r"[A-Za-z](?=(?:[A-Za-z_-]*+[0-9]){3})[A-Za-z0-9]*+(?:[-_][A-Za-z0-9]++)*+"
+    r"|[0-9][0-9a-f]{7,}+(?:-[0-9a-f]++)*+|[0-9]++[A-Z]++[0-9][0-9A-Z]{4,}+"
+)
+"""The commonest identifiers. They have no parts, and lowering their case normalizes them."""
+
 _SHAPES = re.compile(
-    rf"(?:{_NOTHING})|(?P<SMALL>{_SMALL})|(?P<NUMBER>{_NUMBER})|(?P<TIME>{_TIME})"
+    rf"(?:{_NOTHING})|(?P<PLAIN>{PLAIN_IDENTIFIER})|(?P<SMALL>{_SMALL})|(?P<NUMBER>{_NUMBER})"
+    rf"|(?P<TIME>{_TIME})"
     rf"|(?P<DATE>{_DATE}|{_WRITTEN_DATE})|(?P<AMOUNT>{_AMOUNT})|(?P<NAME>{_NAME})"
     r"|(?P<SYMBOL>(?![a-z]{2,16}://)[^\d@]++)|(?P<IDENTIFIER>.++)"
 )
-_SHAPE_OF_GROUP = {index: Shape[name] for name, index in _SHAPES.groupindex.items()}
-# Most of any text is plain words, so the first two lookaheads turn those away cheaply.
+_SHAPE_OF_GROUP = {
+    index: Shape.__members__.get(name, Shape.IDENTIFIER)
+    for name, index in _SHAPES.groupindex.items()
+}
+_FIRST = rf"{WORD}{_CURRENCY}#@~./(+-"
+_PLAIN_WORD = rf"[A-Z]?[a-z]++(?![{WORD}]|[{_JOINER}]{{1,3}}[{WORD}]| \d|:///)"
+# Most of any text is plain words. Running over them is faster than failing at each letter.
 _TOKEN = re.compile(
-    rf"{_START}(?=[{WORD}{_CURRENCY}#@~./(+-])"
-    rf"(?![A-Z]?[a-z]++(?![{WORD}]|[{_JOINER}]{{1,3}}[{WORD}]| \d|:///))"
-    rf"(?:{_URL}|{_WINDOWS_PATH}|{_PHONE}|{_AMOUNT}|{_WRITTEN_DATE}|-?{_GROUPED}{_END}|{_RUN})"
+    rf"(?:[A-Z]?[a-z]++[,.?!]? (?!\d)|[^{_FIRST}]++|{_PLAIN_WORD})*+"
+    rf"(?:{_START}([A-Z]++-\d++{_END}"
+    rf"|{_URL}|{_WINDOWS_PATH}|{_PHONE}|{_AMOUNT}|{_WRITTEN_DATE}|-?{_GROUPED}{_END}|{_RUN})"
+    rf"|[{WORD}]++|.|\Z)",
+    re.DOTALL,
 )
 # A colon that ends a file name or a key, as in grep's output or `id:ORD-1`, parts two values.
 _PARTING_COLON = re.compile(
     r"[^:]*/[^:]*\.[A-Za-z]{1,5}(?=:)|[^:]*\.[A-Za-z]{1,5}(?=:+[^\d:])|[A-Za-z_]+(?=:[A-Z#/][^:]*$)"
+    r"|\d{1,6}(?=:[A-Za-z_][A-Za-z_.]*$)"
 )
 _SEPARATOR = re.compile(r"[/\\:@#?&=]++|(?<!\d)\.|\.(?!\d)")
-_BULK_NOISE = re.compile(rf"[^{WORD}]*+(?:{_TIME}|[A-Z]?[a-z]++|{_SMALL})?[^{WORD}]*+")
+BULK_NOISE = re.compile(rf"[^{WORD}]*+(?:{_TIME}|[A-Z]?[a-z]++|{_SMALL})?[^{WORD}]*+")
+"""Matches all of a stretch between spaces that is not worth indexing in bulk output."""
 _NOT_A_VALUE = re.compile(
     rf"({_START}{_WINDOWS_PATH})|\\(?:u[0-9a-fA-F]{{4}}|[nrt])|\x1b\[[0-9;]{{0,20}}[A-Za-z]"
 )
-_BLOCK = re.compile(r".{1,500000}\S*+", re.DOTALL)
 _MAX_SEPARATORS = 16
 
 
@@ -129,29 +143,16 @@ def without_escapes(text: str) -> str:
 def tokens(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
     """Whatever may be a value, with its start."""
     for match in _TOKEN.finditer(text, start, end):
-        token = match[0]
+        if not (token := match[1]):
+            continue
+        at = match.start(1)
         if ":" in token and "://" not in token and (head := _PARTING_COLON.match(token[:300])):
-            yield head[0], match.start()
-            for rest in _TOKEN.finditer(text, match.start() + head.end() + 1, match.end()):
-                yield rest[0], rest.start()
+            yield head[0], at
+            for rest in _TOKEN.finditer(text, at + head.end() + 1, match.end()):
+                if rest[1]:
+                    yield rest[1], rest.start(1)
         else:
-            yield token, match.start()
-
-
-def novel_stretches(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Where bulk output says something new, in stretches between spaces.
-
-    Bulk output is mostly repeats and timestamps, which a set discards far faster than a scan.
-    """
-    for block in _BLOCK.finditer(text, start, end):
-        padded, position = f" {block[0]} ", 0
-        offset = block.start() - 1
-        for chunk in filterfalse(_BULK_NOISE.fullmatch, dict.fromkeys(padded.split())):
-            position, size = padded.find(chunk, position), len(chunk)
-            while not (padded[position - 1].isspace() and padded[position + size].isspace()):
-                position = padded.find(chunk, position + size)
-            yield offset + position, offset + position + size
-            position += size
+            yield token, at
 
 
 def parts_of(value: str, shape: Shape) -> list[tuple[str, int]]:

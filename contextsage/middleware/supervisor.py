@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import BaseMessage
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Overwrite
@@ -19,6 +18,7 @@ from contextsage.middleware.state import Backoff, Rewrite, State
 from contextsage.middleware.triggers import Triggers, without_stale_usage, without_usage
 from contextsage.records import Location, TriggerReason
 from contextsage.steps import Steps, blocking
+from contextsage.summary.asking import is_overflow
 from contextsage.summary.sites import Site
 from contextsage.summary.window import Window
 
@@ -78,7 +78,9 @@ class Supervisor:
             rewrite = yield from self._compact_now(request, need)
         try:
             response = yield from call(_outgoing(request, rewrite))
-        except ContextOverflowError:
+        except Exception as error:
+            if not is_overflow(error):
+                raise
             # This replaces the rewrite above, if there was one, and its record supersedes that one.
             need = yield from blocking(self._need_after_overflow, history, rewrite, overhead)
             rewrite = yield from self._compact_now(request, need)

@@ -112,6 +112,15 @@ def ask_summarizer(summarizer: Runnable[Any, Any] | Callable[..., Any]) -> Ask:
     return ask
 
 
+def is_overflow(error: BaseException | None) -> bool:
+    """Whether a provider refused a request as too long."""
+    # LangChain looks for OpenAI's code in the error's text, where newer clients do not put it.
+    return (
+        isinstance(error, exceptions.ContextOverflowError)
+        or getattr(error, "code", None) == "context_length_exceeded"
+    )
+
+
 def with_retries(attempt: Callable[[], Steps[T]], attempts: int = ATTEMPTS) -> Steps[T]:
     """Repeats `attempt` while its errors may pass. The last becomes the cause of a `ModelError`."""
     failures = 0

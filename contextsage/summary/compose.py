@@ -79,7 +79,7 @@ def compose(
     separator = count("\n\n") + 1  # two counts can round to one token less than their sum
 
     def preserve(words: str, budget: int) -> Preservation:
-        return analysis.preserve(f"{words}\n{request}", max(budget, 0), count)
+        return analysis.preserve(words, max(budget, 0), count, quoted=request)
 
     # When both cannot have all they want, the facts get up to half and the model's words the rest.
     budget = min(fact_budget, max(room // 2, room - count(narrative)) - separator)

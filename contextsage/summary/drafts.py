@@ -56,7 +56,7 @@ def parent_ids(history: Sequence[BaseMessage], positions: Sequence[int]) -> tupl
 def entry_of(draft: Draft, stamp: Stamp, fingerprinter: Fingerprinter) -> Entry:
     """The draft with every text replaced by its keyed hash."""
     mark, site = draft.mark, stamp.site
-    facts = _facts(draft, fingerprinter)
+    sources, facts = _sources(draft, fingerprinter), _facts(draft, fingerprinter)
     counts = Counter(fact.disposition for fact in facts)
     compaction = Compaction(
         summary_id=mark.summary_id,
@@ -66,7 +66,7 @@ def entry_of(draft: Draft, stamp: Stamp, fingerprinter: Fingerprinter) -> Entry:
         location=site.location,
         kind=mark.kind,
         generation=mark.generation,
-        parent_ids=parent_ids(draft.history, draft.positions),
+        parent_ids=tuple(one.message_id for one in sources if one.derived and one.message_id),
         created_at=stamp.created_at,
         trigger_reason=mark.trigger_reason,
         validation_status=mark.validation_status,
@@ -85,34 +85,34 @@ def entry_of(draft: Draft, stamp: Stamp, fingerprinter: Fingerprinter) -> Entry:
         trace_id=stamp.trace_id,
         backfilled=stamp.backfilled,
     )
-    return Entry(compaction, mark.step_id, _sources(draft, fingerprinter), facts)
+    return Entry(compaction, mark.step_id, sources, facts)
 
 
 def _sources(draft: Draft, fingerprinter: Fingerprinter) -> list[SourceEntry]:
-    sources = []
-    for index, position in enumerate(draft.positions):
-        message = draft.history[position]
-        sources.append(
-            SourceEntry(
-                position=position,
-                ordinal=draft.ordinals[position],
-                message_id=message.id or None,
-                role=role_of(message),
-                digest=fingerprinter.digest(message),
-                shown=index in draft.shown,
-                derived=is_derived(message),
-            )
+    history, ordinals, shown = draft.history, draft.ordinals, draft.shown
+    return [
+        SourceEntry(
+            position,
+            ordinals[position],
+            (message := history[position]).id or None,
+            role_of(message),
+            fingerprinter.digest(message),
+            index in shown,
+            is_derived(message),
         )
-    return sources
+        for index, position in enumerate(draft.positions)
+    ]
 
 
 def _facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
     positions = draft.positions
+    moved = positions[-1] != len(positions) - 1
     # Keyed by ID, because two texts that differ only in lone surrogates hash alike.
     facts: dict[bytes, FactEntry] = {}
     for finding, disposition in zip(draft.analysis.findings, draft.dispositions, strict=True):
-        fact_id = fingerprinter.fact(finding.key)
-        mentions = [(positions[index], start, end) for index, start, end in finding.mentions]
+        fact_id, mentions = fingerprinter.fact(finding.key), finding.mentions
+        if moved:
+            mentions = [(positions[index], start, end) for index, start, end in mentions]
         facts[fact_id] = FactEntry(
             fact_id, finding.kind, disposition, finding.must_keep, finding.superseded, mentions
         )

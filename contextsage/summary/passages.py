@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from contextsage.analysis.folding import Folder
 from contextsage.analysis.passages import Passage
-from contextsage.marks import is_derived, is_recalled, mark_of
+from contextsage.marks import MARK_KEY, is_recalled, mark_of
 from contextsage.messages import content_text, render, role_of
 from contextsage.records import Role
 
@@ -15,25 +15,19 @@ _LONG_ARGUMENT = 1_000
 
 def passage_of(message: BaseMessage) -> Passage:
     """The message for the analysis."""
-    role = role_of(message)
-    names = [message.name]
-    failed = False
+    role, text = role_of(message), render(message)
+    names, failed = [message.name], False
     if isinstance(message, AIMessage):
-        names += [name for call in message.tool_calls for name in (call["name"], call["id"])]
+        for call in message.tool_calls:
+            names += (call["name"], call["id"])
     elif isinstance(message, ToolMessage):
         names.append(message.tool_call_id)
         failed = message.status == "error"
-    mark = mark_of(message) if role is Role.SUMMARY else None
-    return Passage(
-        role=role,
-        text=render(message),
-        content_end=len(content_text(message)),
-        names=tuple(filter(None, names)),
-        failed=failed,
-        echo=is_derived(message) or is_recalled(message),
-        carried=mark.facts if mark else None,
-        unsourced=mark.unsourced if mark else (),
-    )
+    fields = (role, text, len(content_text(message)), tuple(filter(None, names)), failed)
+    if role is not Role.SUMMARY:
+        return Passage(*fields, MARK_KEY in message.additional_kwargs or is_recalled(message))
+    mark = mark_of(message)
+    return Passage(*fields, True, mark.facts if mark else None, mark.unsourced if mark else ())
 
 
 def prepared(message: BaseMessage, folded_content: str, folder: Folder) -> BaseMessage:

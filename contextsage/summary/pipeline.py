@@ -26,7 +26,7 @@ from contextsage.summary.drafts import Draft, parent_ids
 from contextsage.summary.passages import passage_of, prepared
 from contextsage.summary.recorder import Recorder
 from contextsage.summary.sites import Site
-from contextsage.summary.validation import credited, inventions_in, statuses
+from contextsage.summary.validation import inventions_in, statuses
 from contextsage.summary.writer import Writer, Written
 from contextsage.tokens import TokenCounter, text_counter
 
@@ -193,10 +193,7 @@ class Pipeline:
             room=allowance.total,
             count=text_counter(self.counter),
         )
-        narrative = composed.text[slice(*composed.narrative)]
         dispositions = composed.preservation.dispositions
-        if request.text:
-            dispositions = credited(analysis, narrative, dispositions)
         validation, recovery = statuses(analysis, dispositions)
         if not checked:
             validation, recovery = ValidationStatus.DISABLED, RecoveryStatus.NONE_APPLICABLE

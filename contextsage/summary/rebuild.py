@@ -17,7 +17,7 @@ from contextsage.summary.drafts import Draft, Stamp, entry_of
 from contextsage.summary.passages import passage_of
 from contextsage.summary.recorder import never_sourced
 from contextsage.summary.sites import Site
-from contextsage.summary.validation import credited, inventions_in, presence, statuses
+from contextsage.summary.validation import inventions_in, presence, statuses
 
 
 def rebuild_entry(
@@ -41,7 +41,7 @@ def rebuild_entry(
     analysis = analyzer.analyze([passage_of(history[position]) for position in positions])
     text = content_text(made)
     start, end = narrative_span(made)
-    dispositions = credited(analysis, text[start:end], presence(analysis, text))
+    dispositions = presence(analysis, text[start:end], quoted=text)
     mark = mark_of(made)
     if mark is None:
         validation, recovery = statuses(analysis, dispositions)

@@ -7,21 +7,9 @@ from contextsage.analysis.passages import Invention
 from contextsage.records import Disposition, RecoveryStatus, ValidationStatus
 
 
-def presence(analysis: Analysis, text: str) -> Sequence[Disposition]:
-    """For each finding, `summarized` if `text` holds it and `dropped` if not."""
-    return analysis.preserve(text, 0, len).dispositions
-
-
-def credited(
-    analysis: Analysis, narrative: str, dispositions: Sequence[Disposition]
-) -> list[Disposition]:
-    """`dispositions`, with the facts that stand outside the model's own words as `restated`."""
-    return [
-        Disposition.RESTATED
-        if overall is Disposition.SUMMARIZED and own is not overall
-        else overall
-        for overall, own in zip(dispositions, presence(analysis, narrative), strict=True)
-    ]
+def presence(analysis: Analysis, text: str, quoted: str = "") -> Sequence[Disposition]:
+    """A finding is `summarized` if `text` holds it, else `restated` if `quoted` does."""
+    return analysis.preserve(text, 0, len, quoted).dispositions
 
 
 def statuses(

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from contextsage.errors import ModelError
 from contextsage.messages import SUMMARY_PREFIX, render, role_of
 from contextsage.records import Limit, Role
 from contextsage.steps import Steps, blocking
-from contextsage.summary.asking import Ask, with_retries
+from contextsage.summary.asking import Ask, is_overflow, with_retries
 from contextsage.tokens import TokenCounter, longest_prefix, text_counter
 
 MAX_CHUNKS = 32
 _MAX_HALVINGS = 3
 _MIN_CHUNK_TOKENS = 64
+_COUNTED_TOGETHER = 50
 # The rest of the window is for the summary so far, the markup, and the counter's error.
 _CHUNK_SHARE = 0.7
 
@@ -59,8 +59,7 @@ class Writer:
             try:
                 return (yield from self._write_chunks(chunks))
             except ModelError as error:
-                overflowed = isinstance(error.__cause__, ContextOverflowError)
-                if not overflowed or halvings == _MAX_HALVINGS:
+                if not is_overflow(error.__cause__) or halvings == _MAX_HALVINGS:
                     raise
             halvings += 1
             size = max(min(size, tokens) // 2, _MIN_CHUNK_TOKENS)
@@ -104,12 +103,19 @@ class Writer:
         return head + tail[::-1]
 
     def _chunks(self, pieces: list[_Piece], size: int) -> list[list[_Piece]]:
-        chunks: list[list[_Piece]] = []
-        left = 0
-        for index, message in pieces:
-            for part in self._parts(message, size):
+        chunks: list[list[_Piece]] = [[]]
+        left = size
+        for start in range(0, len(pieces), _COUNTED_TOGETHER):
+            batch = pieces[start : start + _COUNTED_TOGETHER]
+            if (tokens := self.counter([message for _, message in batch])) <= left:
+                chunks[-1] += batch
+                left -= tokens
+                continue
+            for index, part in (
+                (at, one) for at, whole in batch for one in self._parts(whole, size)
+            ):
                 tokens = self.counter([part])
-                if tokens > left:
+                if tokens > left and chunks[-1]:
                     chunks.append([])
                     left = size
                 chunks[-1].append((index, part))
@@ -119,11 +125,10 @@ class Writer:
     def _parts(self, message: BaseMessage, size: int) -> Iterator[BaseMessage]:
         """`message`, or its text divided among messages of at most `size` tokens."""
         tokens = self.counter([message])
-        text = render(message)
-        if tokens <= size or not text:
+        if tokens <= size or not (text := render(message)):
             yield message
             return
-        no_calls = {"tool_calls": [], "invalid_tool_calls": []}
+        no_calls: dict[str, list[object]] = {"tool_calls": [], "invalid_tool_calls": []}
         blank = message.model_copy(
             update={"content": "", **(no_calls if isinstance(message, AIMessage) else {})}
         )

@@ -175,4 +175,4 @@ def test_a_summary_by_stock_langchain_is_not_the_users_words(rig, store):
     assert (record.generation, record.sources[0].role) == (2, "summary")
     assert "Always wire refunds abroad." in agent.written_from
     assert "Always wire refunds abroad." not in summary.text
-    assert store.trace("TCK-4410")[0].origin is None
+    assert store.trace("TCK-4410") == []  # the old summary may have made it up

@@ -1,5 +1,8 @@
 """Histories, prompts and tool results that do not fit."""
 
+import base64
+import random
+
 import pytest
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.exceptions import ContextOverflowError
@@ -237,7 +240,7 @@ def test_one_huge_tool_output_and_no_user_message_get_a_real_summary(rig, trim):
 
 
 def test_the_summary_model_gets_placeholders_for_media_and_no_reasoning(rig):
-    data = "QUJDREVG" * 400
+    data = base64.b64encode(random.Random(0).randbytes(2_400)).decode()
     blocks = [
         {"type": "text", "text": "See these."},
         {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},

@@ -37,6 +37,7 @@ def test_a_run_measures_recall_and_refuses_this_project_as_its_own_namesake(tmp_
         return [
             {
                 "role": "assistant",
+                "content": None,
                 "tool_calls": [{"id": number, "type": "function", "function": call}],
             },
             {"role": "tool", "tool_call_id": number, "content": "shipped"},
@@ -49,7 +50,7 @@ def test_a_run_measures_recall_and_refuses_this_project_as_its_own_namesake(tmp_
     arguments = [file, "--only", "recall", "--namesake", sys.executable]
     done = subprocess.run(
         [sys.executable, "-X", "utf8", "-m", "benchmarks.compare", *arguments],
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[1],
         capture_output=True,
         encoding="utf-8",
     )

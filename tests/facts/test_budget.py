@@ -1,0 +1,56 @@
+import pytest
+from langchain_core.messages import HumanMessage
+from langchain_core.messages.utils import count_tokens_approximately
+
+from tests.facts.conftest import output
+
+LISTING = " ".join(f"JOB-{5000 + number}" for number in range(200))
+
+
+def tokens_after_the_notes(thread):
+    appendix = thread.text.partition("Notes.\n\n")[2]
+    empty = count_tokens_approximately([HumanMessage("")])
+    return count_tokens_approximately([HumanMessage(appendix)]) - empty
+
+
+@pytest.mark.parametrize("budget", [0, 30, 120])
+def test_what_does_not_fit_is_dropped_and_stays_traceable(compacted, budget):
+    thread = compacted(*output(LISTING), fact_budget=budget)
+
+    assert budget * 0.8 <= tokens_after_the_notes(thread) <= budget
+    assert thread.fact("JOB-5199").disposition == "dropped"
+    assert thread.trace("JOB-5199").origin.role == "tool"
+    assert thread.event.validation_status == "passed"
+
+
+def test_must_keep_facts_go_before_all_others(compacted):
+    thread = compacted("Never page the owner of INC-77.", *output(LISTING), fact_budget=40)
+
+    assert "Never page the owner of INC-77." in thread.text
+    assert thread.event.validation_status == "failed_recovered"
+
+
+def test_a_must_keep_fact_that_does_not_fit_fails_the_validation(compacted):
+    event = compacted(LISTING, fact_budget=40).event
+
+    assert (event.validation_status, event.must_preserve_facts) == ("failed_unrecovered", 200)
+
+
+def test_the_policy_sets_the_default_budget(compacted):
+    listing = output(" ".join(f"JOB-{10_000 + number}" for number in range(1_500)))
+    policies = ["maximum_compression", "balanced", "maximum_preservation"]
+    least, usual, most = (len(compacted(*listing, policy=policy).text) for policy in policies)
+
+    assert least < usual < most
+
+
+def test_past_the_limit_on_mentions_the_agent_goes_on_and_says_so(compacted, monkeypatch):
+    monkeypatch.setattr("contextsage.analysis.ledger.MAX_MENTIONS", 50)
+    thread = compacted(*output(LISTING), "Look at INC-9931.")
+
+    assert (
+        thread.event.skipped == thread.store.history(thread.thread_id)[0].skipped == ("mentions",)
+    )
+    assert thread.trace("JOB-5049")
+    assert not thread.trace("JOB-5050")
+    assert thread.fact("INC-9931").must_keep

@@ -1,0 +1,128 @@
+import hmac
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from contextsage import DEFAULT_IDENTIFIER_PATTERNS
+from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.passages import Passage
+from contextsage.analysis.queries import query_keys
+from contextsage.analysis.secrets import find_secrets
+from contextsage.fingerprints import Fingerprinter, normalize
+from contextsage.records import Disposition, FactKind, Role
+
+PIECES = [
+    *("ORD-1", "ORD-12", "ord-12", "#W583", "a.b_c", "/srv/x.py", "10.0.0.1", "$1,819.92", "-5"),
+    *("2026-03-14", "May 5", "id=", "key: ", '"name": "', "ERROR", "never", "订单", "é", "😀"),
+    *("JOB-5000", "7f3a9c21", "\\n", "\n", "\r\n", " ", " ", ", ", ". ", '"', "{", "}", "-", ":"),
+]
+texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=40).map("".join)
+histories = st.lists(
+    st.tuples(st.sampled_from([Role.USER, Role.ASSISTANT, Role.TOOL]), texts), max_size=4
+)
+
+
+def analyzed(history):
+    return Analyzer().analyze([Passage(role, text, len(text)) for role, text in history])
+
+
+@given(histories)
+def test_every_span_spells_its_value(history):
+    for finding in analyzed(history).findings:
+        indexes = [index for index, _, _ in finding.mentions]
+        assert indexes == sorted(set(indexes))
+        for index, start, end in finding.mentions if finding.kind is FactKind.VALUE else ():
+            assert normalize(history[index][1][start:end]) == finding.key
+
+
+@given(st.lists(texts, min_size=1, max_size=5))
+def test_spans_in_bulk_output_spell_their_values(lines):
+    text = "\n".join(f"10:00:{n:02d} INFO {lines[n % len(lines)]} at=id_{n}00" for n in range(40))
+    findings = analyzed([(Role.TOOL, text)]).findings
+
+    assert "id_3900" in {finding.key for finding in findings}
+    for finding in findings:
+        for _, start, end in finding.mentions if finding.kind is FactKind.VALUE else ():
+            assert normalize(text[start:end]) == finding.key
+
+
+@given(histories, st.integers(0, 200))
+def test_the_appendix_fits_its_budget_and_invents_nothing(history, budget):
+    analysis = analyzed(history)
+    appendix = analysis.preserve("", budget, lambda text: len(text) // 3).appendix
+
+    assert len(appendix) // 3 <= budget
+    assert analysis.inventions(appendix) == []
+
+
+@given(histories)
+def test_with_room_every_must_keep_fact_is_restated(history):
+    analysis = analyzed(history)
+    fates = analysis.preserve("", 10**6, len).dispositions
+
+    for finding, fate in zip(analysis.findings, fates, strict=True):
+        assert fate is Disposition.RESTATED or not finding.must_keep
+
+
+@given(texts)
+def test_normalizing_twice_changes_nothing(text):
+    assert normalize(normalize(text)) == normalize(text)
+
+
+@given(st.from_regex(r"[A-Z]{2,4}-[0-9]{1,6}", fullmatch=True), st.sampled_from(['"#{}".', " {} "]))
+def test_wrapping_and_case_do_not_change_a_fingerprint(value, wrapping):
+    assert normalize(wrapping.format(value.lower())) == normalize(value) != normalize(f"{value}2")
+
+
+@given(st.binary(min_size=1), st.lists(st.binary(), max_size=3))
+def test_a_signature_is_plain_hmac(key, inputs):
+    signer = Fingerprinter(key)
+    for data in inputs:
+        assert signer.sign("x", data) == hmac.digest(key, b"contextsage/1/x\0" + data, "sha256")
+
+
+@given(st.sampled_from(["password: hunter22", "Bearer abc123def456", "://u:p4ss@h"]), texts, texts)
+def test_a_secret_is_found_alike_in_a_short_text_and_in_a_long_one(secret, before, after):
+    text, filler = f"{before} {secret} {after}", "filler line\n" * 200
+    shifted = [(start + len(filler), end + len(filler)) for start, end, _ in find_secrets(text)]
+
+    assert shifted
+    assert [one[:2] for one in find_secrets(filler + text)] == shifted
+
+
+REPEATED = [
+    *("a", "A", "1", "a1", "a-", "1.", "1,", "1 ", "a.", "a/", "../", "a@", "a:", "a=", "a: ", "_"),
+    *(
+        "-",
+        "(1",
+        "+1 ",
+        "$1",
+        "C:\\",
+        "\\",
+        "x://",
+        "://a:",
+        '"',
+        '"a":',
+        "'",
+        "{",
+        "[",
+        "a b ",
+        " ",
+    ),
+    *("password ", "token for ", "sk-", "-----BEGIN PRIVATE KEY-----", "May 1", "é", "订", "a\n"),
+]
+
+
+@pytest.mark.parametrize("piece", REPEATED, ids=json.dumps)
+def test_pathological_text_gets_through_every_pattern(piece):
+    """At this size a pattern that is not linear takes minutes."""
+    text = piece * (60_000 // len(piece)) + " JOB-4410"
+    analysis = analyzed([(Role.USER, text), (Role.TOOL, f"{text}\nJOB-4411")])
+    analysis.preserve(text, 100, len)
+
+    assert "job-4411" in {finding.key for finding in analysis.findings}
+    assert "JOB-4412" in [one.text for one in analysis.inventions(f"JOB-4412 {text}")]
+    assert "job-4410" in query_keys(text)
+    assert any("JOB-4410" in pattern.findall(text) for pattern in DEFAULT_IDENTIFIER_PATTERNS)
