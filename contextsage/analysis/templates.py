@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import groupby
 
 VARIABLE = "*"
@@ -28,6 +29,7 @@ _IDENTIFIER = re.compile(r"(?:[A-Za-z_]++=)?(?![IWEF]0000$)[A-Za-z_-]*+0[A-Za-z0
 _HOST = re.compile(r"^\* (?![A-Z]+ )[\w.-]{1,64} (?=[A-Za-z][^ :]{0,80}: )")
 _LISTED = re.compile(r"\*(?:[:,;#]{1,2}\*)++")
 _FEWEST_FIXED_WORDS = 3
+_TERSE_VARIANTS = 4
 _MOST_WORDS = 48
 
 
@@ -68,11 +70,14 @@ def kindred(templates: Collection[str], variants: int) -> Iterator[tuple[str, li
 
     `templates` is read again for each rule, so the caller may join sets in it as they come.
     """
-    for rule, fewest in (
+    rules: list[tuple[Callable[[str], Iterator[str]], int]] = [
         (_without_host, 2),
         (_without_names, max(2, variants // 2)),
-        (_without_one_word, variants),
-    ):
+        (partial(_without_one_word, _FEWEST_FIXED_WORDS), variants),
+        # A terse line says less about its event, so it takes more variants to be sure.
+        (partial(_without_one_word, 1), variants * _TERSE_VARIANTS),
+    ]
+    for rule, fewest in rules:
         families: defaultdict[str, list[str]] = defaultdict(list)
         for template in templates:
             for general in rule(template):
@@ -99,11 +104,11 @@ def _without_names(template: str) -> Iterator[str]:
         yield general
 
 
-def _without_one_word(template: str) -> Iterator[str]:
+def _without_one_word(fewest_fixed: int, template: str) -> Iterator[str]:
     words = template.split()
-    if len(words) <= _MOST_WORDS and _fixed_words(words) > _FEWEST_FIXED_WORDS:
+    if len(words) <= _MOST_WORDS and (fixed := _fixed_words(words)) >= fewest_fixed:
         for at, word in enumerate(words):
-            if not word.startswith(FIXED):
+            if fixed - _fixed_words([word]) >= fewest_fixed and not word.startswith(FIXED):
                 label = word[: word.find("=") + 1]  # user=ann and host=web are no variants
                 yield " ".join([*words[:at], label + VARIABLE, *words[at + 1 :]])
 
