@@ -113,7 +113,7 @@ def list_lineage(connection: Connection, record: AnyRow, window: Window) -> Page
     """The original messages behind a record, in the order said."""
     in_thread = compactions.c.thread_key == record.thread_key
     named = select(compactions.c.sequence, compactions.c.summary_id).where(in_thread)
-    summary_ids = {row.sequence: row.summary_id for row in connection.execute(named)}
+    summary_ids = {codes.stored(int, number): name for number, name in connection.execute(named)}
     ancestry = sorted(_ancestry(connection, record, summary_ids))
     query = select(sources).where(
         sources.c.thread_key == record.thread_key,

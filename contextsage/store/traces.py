@@ -8,6 +8,7 @@ from operator import itemgetter
 
 from sqlalchemy import BigInteger, Connection, bindparam, select
 
+from contextsage.errors import StoreError
 from contextsage.fingerprints import Fingerprinter
 from contextsage.records import Fate, Page, Trace
 from contextsage.store import codes, values
@@ -146,8 +147,13 @@ def _holders(
 
 def _traces(connection: Connection, fact_id: bytes, first: int, last: int) -> Iterator[Trace]:
     by_thread = defaultdict(list)
-    rows = connection.execute(_APPEARANCES, {"fact_id": fact_id, "first": first, "last": last})
-    for row in sorted(rows, key=_IN_HISTORY_ORDER):
+    bounds = {"fact_id": fact_id, "first": first, "last": last}
+    rows = connection.execute(_APPEARANCES, bounds).all()
+    try:
+        in_order = sorted(rows, key=_IN_HISTORY_ORDER)
+    except TypeError:  # SQLite lets an edit put text among the numbers
+        raise StoreError(codes.DAMAGED) from None
+    for row in in_order:
         by_thread[row[0]].append(row)
     return (_trace(fact_id, appearances) for appearances in by_thread.values())
 

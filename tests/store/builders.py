@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from sqlalchemy import NullPool, create_engine
 
@@ -110,10 +111,15 @@ def engine_for(url, **options):
     return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), **options)
 
 
+@cache
+def _unpooled_engine(url):
+    return engine_for(url, poolclass=NullPool)
+
+
 @contextmanager
 def editing(url):
     """A transaction that goes round the store, and round the foreign keys."""
-    with engine_for(url, poolclass=NullPool).begin() as connection:
+    with _unpooled_engine(url).begin() as connection:
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql("SET LOCAL session_replication_role = replica")
         yield connection

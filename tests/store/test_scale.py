@@ -145,8 +145,7 @@ def test_questions_about_one_thread_or_value_use_indexes_alone(filled, database_
         }
 
     assert {step for step in steps if step.startswith("SCAN") or "AUTOMATIC" in step} == {
-        "SCAN contextsage_keys",
-        "SCAN contextsage_version",
+        "SCAN contextsage_version"
     }
 
 

@@ -119,12 +119,21 @@ def test_a_removed_or_inserted_row_is_found(filled, database_url, table):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {int: "'text'", str: "CAST(x'ff' AS TEXT)", bytes: "'text'"},
+        {int: "2.5", str: "x'ff'", bytes: "7"},
+    ],
+    ids=["text", "other"],
+)
 @each(OF_THREADS)
-def test_a_value_of_the_wrong_type_is_found_and_crashes_no_query(filled, database_url, table):
+def test_a_value_of_the_wrong_type_is_found_and_crashes_no_query(
+    filled, database_url, table, wrong
+):
     row = middle_row(database_url, table)
     where = " AND ".join(f"{key.name} = {row[key.name]}" for key in table.primary_key)
     for column in table.columns:
-        wrong = {int: "'text'", str: "CAST(x'ff' AS TEXT)", bytes: "'text'"}
         value = wrong[column.type.python_type]
         edit(database_url, f"UPDATE {table.name} SET {column.name} = {value} WHERE {where}")
 
