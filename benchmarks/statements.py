@@ -2,9 +2,9 @@
 
     python -m benchmarks.statements [--misses]
 
-The messages in `statements_data/` are model-written and model-labelled, and were split at random
-into two halves before the cues were tuned. Tune on `development.tsv` only: `--misses` prints
-nothing from `held_out.tsv`.
+The messages in `statements_data/` are model-written and model-labelled. The cues are tuned on
+`development.tsv`. `held_out.tsv` was written after them and is never tuned on, so `--misses` prints
+nothing from it. To learn from it, move it into the development set and write a new one.
 
 kept         instructions that come back as a statement, must-keep or not
 must-keep    instructions that come back as a must-keep statement
@@ -51,8 +51,8 @@ MEASURES = {
 }
 
 
-def read_examples(half: str) -> list[Example]:
-    with (DATA / f"{half}.tsv").open(encoding="utf-8", newline="") as file:
+def read_examples(name: str) -> list[Example]:
+    with (DATA / f"{name}.tsv").open(encoding="utf-8", newline="") as file:
         _, *rows = csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
     return [
         Example(language, label, text, find_statements(text, Role.USER, 0, len(text)))
@@ -60,11 +60,11 @@ def read_examples(half: str) -> list[Example]:
     ]
 
 
-def print_table(half: str, examples: Sequence[Example]) -> None:
+def print_table(title: str, examples: Sequence[Example]) -> None:
     groups: dict[str, list[Example]] = {}
     for example in examples:
         groups.setdefault(example.language, []).append(example)
-    print(f"| {half} | {' | '.join(MEASURES)} |\n{'|---' * (len(MEASURES) + 1)}|")
+    print(f"| {title} | {' | '.join(MEASURES)} |\n{'|---' * (len(MEASURES) + 1)}|")
     for name, group in {**groups, "all": examples}.items():
         tallies = [measure.tally(group) for measure in MEASURES.values()]
         cells = [f"{hits}/{total} ({hits / total:.0%})" if total else "" for hits, total in tallies]
@@ -76,7 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--misses", action="store_true", help="list the development half's errors")
+    parser.add_argument("--misses", action="store_true", help="list the development set's errors")
     development = read_examples("development")
     if not parser.parse_args().misses:
         print_table("development", development)

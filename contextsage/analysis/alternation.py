@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 _TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])+\]|.")
 _LITERAL_START = re.compile(r"[\w ,'](?![?*+{])")
-_SHARED_CHARACTERS = 4
+_SHARED_CHARACTERS = 12
 
 
 def any_of(patterns: Iterable[str]) -> str:

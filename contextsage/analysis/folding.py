@@ -32,6 +32,7 @@ _DATA_FENCES = frozenset(
     | {"json", "jsonl", "ndjson", "jsonc", "json5"}
 )
 _DEEPEST_QUOTING = 3
+_NOTHING = Folded("", ())
 
 
 class Folder:
@@ -65,6 +66,8 @@ class Folder:
 
     def fold(self, text: str) -> Folded:
         """The units of `text`, and the text that the summary model reads in its place."""
+        if not text:
+            return _NOTHING
         if len(text) < SHORTEST_BLOB and (kind := self._kind_of_short(text)):
             return Folded(text, (Unit(kind, 0, len(text)),))
         if len(text) > thresholds.MAX_MESSAGE_CHARACTERS:
@@ -80,9 +83,7 @@ class Folder:
 
     def _kind_of_short(self, text: str) -> ContentKind | None:
         """Most messages are one line with nothing to fold. None if this one needs a closer look."""
-        if not text or "\n" in text or self._routed:
-            return None
-        if "[" in text:
+        if "\n" in text or "[" in text or self._routed:
             return None
         if "{" in text:
             return ContentKind.JSON if text[0] == "{" and is_json(text) else None

@@ -54,7 +54,7 @@ def plain_words(sentence: str) -> list[str]:
 
 
 def plain_form(words: list[str]) -> str:
-    return f" , {' '.join(words)} , "
+    return f" , {' '.join(words).removesuffix(' ,')} , "
 
 
 def _without_accents(text: str) -> str:
@@ -175,13 +175,14 @@ class Languages:
             for word in language.words:
                 self._speakers.setdefault(word, []).append(language)
         self._foreign_words = frozenset(self._speakers) - self.english.words
+        self._english_only = {word for word in self.english.words if len(self._speakers[word]) == 1}
 
     def is_english(self, text: str, words: list[str]) -> bool:
         """Whether it shows signs of English and of no other language."""
         return (
             (text.isascii() or not _FOREIGN_LETTER.search(text))
             and self._foreign_words.isdisjoint(words)
-            and not self.english.words.isdisjoint(words)
+            and not self._english_only.isdisjoint(words)
         )
 
     def of(self, sentence: str, words: list[str]) -> list[Language]:

@@ -1,7 +1,7 @@
 """Standing instructions and corrections, as spans of the sentences that state them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from contextsage.analysis.languages import Language, languages, plain_form, plain_words
@@ -110,8 +110,10 @@ def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statem
     asks = _QUESTION_END.search(written[-4:]) is not None
     possible = False
     known = languages()
-    for language in known.of(written, words):
-        cleared = language.cleared(words)
+    readings = {language: language.cleared(words) for language in known.of(written, words)}
+    if not all(cleared.strip(" ,") for cleared in readings.values()):
+        return None  # an idiom in one of them
+    for language, cleared in readings.items():
         if language is known.english and not language.any_cue.search(cleared):
             continue
         stated = _before_question(language, cleared, asks)
@@ -124,7 +126,7 @@ def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statem
         if language.thorough:
             possible = possible or (typed and language.hint.search(stated) is not None)
         elif from_user and not asks and len(written) <= _SHORT_SENTENCE_CHARACTERS:
-            possible = possible or _says_much(stated)
+            possible = possible or (_says_much(stated) and not _may_be_english(written, readings))
     return Statement(FactKind.INSTRUCTION, start, end, False) if possible else None
 
 
@@ -169,6 +171,10 @@ def _before_question(language: Language, plain: str, asks: bool) -> str:
     else:
         return plain
     return plain[: max(edge, 0)] + " , "
+
+
+def _may_be_english(written: str, candidates: Container[Language]) -> bool:
+    return written.isascii() and languages().english in candidates
 
 
 def _says_much(plain: str) -> bool:

@@ -147,7 +147,7 @@ def test_how_a_sentence_was_typed_does_not_matter(text, retype):
     assert [found.must_keep for found in find(retype(text))] == [True]
 
 
-def test_the_development_half_meets_the_targets():
+def test_the_development_set_meets_the_targets():
     kept, instructions = MEASURES["kept"].tally(DEVELOPMENT)
     false, negatives = MEASURES["any false"].tally(DEVELOPMENT)
     assert kept / instructions >= 0.9
