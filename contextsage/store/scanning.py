@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from contextsage.store.tables import AnyResult, AnyRow, AnySelect
 
-_ROWS_PER_FETCH = 2000
+_ROWS_PER_FETCH = 250
 _RECORD = itemgetter(0, 1)
 # SQLite lets an edit put any type in any column, and sorts the types so.
 _TYPE_RANKS = {int: 0, float: 0, str: 1, bytes: 2}

@@ -9,7 +9,7 @@ from sqlalchemy import create_engine, event, text
 
 from contextsage import ConfigurationError, ProvenanceStore, StoreError
 from tests.databases import PASSWORD
-from tests.store.builders import KEY, engine_for, entry, generations, record
+from tests.store.builders import KEY, engine_for, entry, everything_read, generations, record
 
 
 @pytest.mark.parametrize("scheme", ["postgres", "postgresql", "postgresql+psycopg"])
@@ -103,3 +103,11 @@ def test_a_file_that_was_deleted_is_made_anew_and_not_written_to_unseen(tmp_path
 
     with ProvenanceStore("a.db") as later:
         assert [one.summary_id for one in later.history("t")] == ["new"]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_file_opened_read_only_answers_every_query_and_takes_no_write(filled, database_url):
+    with ProvenanceStore(f"{database_url}?mode=ro", key=KEY) as reader:
+        assert everything_read(reader) == everything_read(filled)
+        with pytest.raises(StoreError, match="readonly"):
+            record(reader, entry("s"))

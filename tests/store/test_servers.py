@@ -1,5 +1,6 @@
 """PostgreSQL as operators run it: behind PgBouncer, and under roles that may do little."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ import psycopg
 import pytest
 
 from contextsage import ProvenanceStore, StoreError
-from tests.databases import PASSWORD
+from tests.databases import PASSWORD, find_program
 from tests.store.builders import KEY, edit, entry, everything_read, generations, record
 
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
@@ -86,3 +87,15 @@ def test_a_restart_between_two_writes_loses_neither(filled, postgres_server):
     record(filled, entry("after the restart"))
 
     assert filled.verify().records == 7
+
+
+@on_postgres
+def test_a_dump_of_the_stores_tables_restores_whole(filled, database_url, postgres_server):
+    dump = [find_program("pg_dump"), "--table", "contextsage_*", "--file", "backup.sql"]
+    subprocess.run([*dump, database_url], check=True)
+    with postgres_server.database() as name:
+        url = postgres_server.url(name)
+        subprocess.run([find_program("psql"), "--quiet", "--file", "backup.sql", url], check=True)
+
+        with ProvenanceStore(url, key=KEY) as restored:
+            assert everything_read(restored) == everything_read(filled)

@@ -6,7 +6,7 @@ from sqlalchemy import MetaData
 from contextsage.store import tables
 from tests.store.builders import editing
 
-# The first three are small and copied to every shard. Tombstones are spread by their own tag.
+# Each shard would get a copy of these.
 OF_NO_THREAD = {tables.VERSION_TABLE, tables.revisions.name, tables.keys.name, tables.erasures.name}
 
 
