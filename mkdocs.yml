@@ -15,6 +15,7 @@ nav:
       - trace.md
       - recover.md
       - audit.md
+      - search.md
   - Summarizing:
       - configuration.md
       - langchain.md

@@ -1,14 +1,20 @@
 """The formats that stored rows depend on: normal forms, renderings and digests."""
 
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
+from contextsage.analysis.ledger import Candidate
 from contextsage.fingerprints import Fingerprinter, normalize
 from contextsage.marks import Mark, mark_of
 from contextsage.messages import render
+
+PAGE = (Path(__file__).parents[1] / "docs" / "formats.md").read_text(encoding="utf-8")
 
 digest = Fingerprinter("test key").digest
 texts = st.text(max_size=8) | st.just("lone \ud800 surrogate")
@@ -79,6 +85,19 @@ def test_a_rendering_is_the_content_and_then_the_sorted_arguments():
     assert render(message) == "Look.\n[image]\na.b: null\nz: a\nb\nz: 2"
 
 
+def test_the_documented_vectors_are_what_the_code_computes():
+    key = Fingerprinter("test key")
+    arguments = {"b": (True,), "a": 1}
+    message = AIMessage("Hé", tool_calls=[{"id": "c1", "name": "find", "args": arguments}])
+    vectors = [key.key_id, key.fact(normalize("ORD-12")).hex(), key.digest(message).hex()]
+    table = PAGE.partition("| Text | Normalized |")[2].partition("\n\n")[0]
+    examples = dict(re.findall(r"\| `(.+)` \| `(.+)` \|", table))
+
+    assert "\n".join(vectors) in PAGE
+    assert examples
+    assert {text: normalize(text) for text in examples} == examples
+
+
 FIRST_MARK = {
     "version": 1,
     "kind": "summary",
@@ -112,3 +131,16 @@ def test_a_mark_of_version_1_reads_back_whole():
 @pytest.mark.parametrize("fields", ["text", {}, {**FIRST_MARK, "version": 2}])
 def test_a_damaged_or_newer_mark_is_not_trusted(fields):
     assert mark_of(marked(fields)) is None
+
+
+FIRST_FACTS = [
+    {"text": "Never call me.", "kind": "instruction", "must_keep": True, "use": "user"},
+    {"text": "ORD-1", "superseded": True, "use": "argument", "label": "order_id"},
+    {"text": "get_total", "use": "bulk", "spellings": ["GET_TOTAL"], "state": {"status": "new"}},
+    {"text": "J-1 a: earlier x, later y", "kind": "conflict", "use": "error", "terms": ["J-1"]},
+]
+
+
+@pytest.mark.parametrize("fields", FIRST_FACTS)
+def test_a_carried_fact_of_version_1_reads_back_whole(fields):
+    assert Candidate.from_carried(fields).as_carried() == fields

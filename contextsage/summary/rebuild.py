@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
 
 from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.passages import Passage
 from contextsage.fingerprints import Fingerprinter
 from contextsage.marks import Mark, mark_of
 from contextsage.messages import content_text
@@ -14,7 +15,6 @@ from contextsage.records import CompactionKind, TriggerReason
 from contextsage.store.entries import Entry
 from contextsage.summary.compose import narrative_span
 from contextsage.summary.drafts import Draft, Stamp, entry_of
-from contextsage.summary.passages import passage_of
 from contextsage.summary.recorder import never_sourced
 from contextsage.summary.sites import Site
 from contextsage.summary.validation import inventions_in, presence, statuses
@@ -33,12 +33,13 @@ def rebuild_entry(
     generation: int,
     created_at: datetime,
     sourced: Callable[[Collection[bytes]], set[bytes]],
+    read: Callable[[BaseMessage], Passage],
 ) -> Entry:
     """Audits `made`, which replaced `history` at `positions` and left `after`.
 
     Checkpoints do not say which sources the model was shown, so none is recorded as shown.
     """
-    analysis = analyzer.analyze([passage_of(history[position]) for position in positions])
+    analysis = analyzer.analyze([read(history[position]) for position in positions])
     text = content_text(made)
     start, end = narrative_span(made)
     dispositions = presence(analysis, text[start:end], quoted=text)

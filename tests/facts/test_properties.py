@@ -66,16 +66,6 @@ def test_with_room_every_must_keep_fact_is_restated(history):
         assert fate is Disposition.RESTATED or not finding.must_keep
 
 
-@given(texts)
-def test_normalizing_twice_changes_nothing(text):
-    assert normalize(normalize(text)) == normalize(text)
-
-
-@given(st.from_regex(r"[A-Z]{2,4}-[0-9]{1,6}", fullmatch=True), st.sampled_from(['"#{}".', " {} "]))
-def test_wrapping_and_case_do_not_change_a_fingerprint(value, wrapping):
-    assert normalize(wrapping.format(value.lower())) == normalize(value) != normalize(f"{value}2")
-
-
 @given(st.binary(min_size=1), st.lists(st.binary(), max_size=3))
 def test_a_signature_is_plain_hmac(key, inputs):
     signer = Fingerprinter(key)
