@@ -9,6 +9,7 @@ from functools import partial
 from langchain_core.messages import BaseMessage
 
 from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.passages import Passage
 from contextsage.marks import is_derived, mark_of, ordinals_of
 from contextsage.messages import role_of
 from contextsage.records import Compaction, Location, Problem, ProblemKind, Role
@@ -19,6 +20,7 @@ from contextsage.recovery.results import Backfill
 from contextsage.recovery.rounds import Progress, each_thread
 from contextsage.recovery.survey import Survey
 from contextsage.steps import Steps, blocking
+from contextsage.summary.passages import passage_of
 from contextsage.summary.rebuild import rebuild_entry
 from contextsage.summary.sites import Site
 
@@ -104,6 +106,7 @@ class _Filler:
             generation=mark.generation if mark else self._generation(history),
             created_at=change.made_at,
             sourced=partial(self._sourced, sources),
+            read=self._passage,
         )
         self.library.journal.append([entry])
         self.ledger.add(self.library.store.compaction(entry.compaction.summary_id, self.thread_id))
@@ -113,6 +116,16 @@ class _Filler:
             return None
         digest = self.library.journal.fingerprinter().digest(message).hex()
         return self.ledger.record_of(message.id, digest)
+
+    def _passage(self, message: BaseMessage) -> Passage:
+        """Another summarizer's summary does not carry its inventions, so its record names them."""
+        passage = passage_of(message)
+        foreign = passage.role is Role.SUMMARY and mark_of(message) is None
+        if not (foreign and (record := self._record_of(message))):
+            return passage
+        facts = self.library.store.compaction(record.summary_id, self.thread_id).facts
+        spans = [fact.summary_span for fact in facts if fact.summary_span]
+        return passage._replace(unsourced=[passage.text[start:end] for start, end in spans])
 
     def _generation(self, history: Sequence[BaseMessage]) -> int:
         summaries = [message for message in history if role_of(message) is Role.SUMMARY]

@@ -32,6 +32,18 @@ def test_a_thread_of_the_stock_middleware_can_be_audited_as_it_is(rig, saver):
     assert agent.recovery.verify().ok
 
 
+def test_an_invention_stays_one_while_later_summaries_repeat_it(rig):
+    agent = rig(stock=True, writer=scripted("ORD-1000 has the code TRK999999."))
+    agent.talk(2)
+    agent.recovery.backfill("t")
+    agent.talk(2, start=2)
+    agent.recovery.backfill("t")
+
+    (trace,) = agent.store.trace("TRK999999", "t")
+    assert [fate.disposition for fate in trace.fates] == ["unsourced"] * 3
+    assert [one.unsourced_facts for one in agent.records] == [1, 1, 1]
+
+
 def test_it_adds_nothing_the_second_time_and_never_writes_to_the_checkpointer(rig, saver):
     agent = rig(saver, stock=True)
     agent.talk(3)
