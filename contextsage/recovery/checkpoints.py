@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 
 from contextsage.marks import PENDING_KEY
+from contextsage.recovery import catalog
 from contextsage.recovery.deltas import replayer
 from contextsage.recovery.faults import sync_or_async, translated
 from contextsage.steps import Steps
@@ -81,11 +81,9 @@ class Checkpoints:
 
     def scan(self, thread_id: str, visit: Callable[[Snapshot], bool | None]) -> Steps[None]:
         """Gives `visit` the checkpoints of every namespace and branch, until it returns True."""
-        namespaces: list[str | None] = [None]
-        if isinstance(self._saver, InMemorySaver):
-            # It lists one namespace after another, so only a single one can be paged by ID.
-            namespaces = list(self._saver.storage.get(thread_id, ()))
-        for namespace in namespaces:
+        with translated(_ACTION):
+            namespaces = yield from catalog.namespaces(self._saver, thread_id)
+        for namespace in [None] if namespaces is None else namespaces:
             config = _config(thread_id=thread_id, checkpoint_ns=namespace)
             page: list[CheckpointTuple] = []
             while page := (yield from self._page_after(page, config)):
@@ -94,10 +92,10 @@ class Checkpoints:
                         return
 
     def thread_ids(self) -> Steps[set[str]]:
-        """Every thread. A saver has no cheaper way to tell than to list all its checkpoints."""
-        if isinstance(self._saver, InMemorySaver):
-            stored = list(self._saver.storage.items())
-            return {thread_id for thread_id, namespaces in stored if any(namespaces.values())}
+        """Every thread."""
+        with translated(_ACTION):
+            if (named := (yield from catalog.thread_ids(self._saver))) is not None:
+                return set(named)
         found = set()
         page: list[CheckpointTuple] = []
         while page := (yield from self._page_after(page, None)):
