@@ -81,7 +81,7 @@ def test_pages_add_up_to_the_whole_message(store):
     ("arguments", "advice"),
     [
         ({}, "Give a `query`"),
-        ({"query": "x" * 2001}, "at most 2,000"),
+        ({"query": "x" * 10_001}, "at most 10,000"),
         ({"message": 0}, "numbered from 1"),
         ({"message": 99}, "numbered from 1"),
         ({"message": 1, "offset": -1}, "offset must be"),

@@ -1,3 +1,4 @@
+import base64
 import json
 import random
 
@@ -116,10 +117,10 @@ def test_a_query_of_only_common_words_still_finds_them(chat):
 
 
 def test_the_longest_query_works_and_a_longer_one_is_refused(chat):
-    text = "".join(map(chr, range(0x4E00, 0x4E00 + 2000)))
+    text = base64.b64encode(random.Random(0).randbytes(7_500)).decode()
     chat.tell(text)
     assert len(chat.recovery.search("t", text)) == 1
-    with pytest.raises(ConfigurationError, match="at most 2,000 characters"):
+    with pytest.raises(ConfigurationError, match="at most 10,000 characters"):
         chat.recovery.search("t", text + "x")
 
 

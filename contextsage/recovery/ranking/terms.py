@@ -9,7 +9,7 @@ from typing import NamedTuple
 from contextsage.errors import ConfigurationError
 from contextsage.recovery.ranking.words import HAN, UNSPACED, folded, words
 
-MAX_QUERY_CHARACTERS = 2_000
+MAX_QUERY_CHARACTERS = 10_000
 
 Phrase = tuple[str, ...]
 
