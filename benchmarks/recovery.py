@@ -135,7 +135,7 @@ def main() -> None:
     print(f"| Measure | {headings} | Growth (linear is {sizes[-1] / sizes[0]:.1f}×) |")
     print("|---" * (len(sizes) + 2) + "|")
     for name in columns[0]:
-        cells = " | ".join(f"{column[name]:,.1f}" for column in columns)
+        cells = " | ".join(f"{column[name]:,.0f}" for column in columns)
         print(f"| {name} | {cells} | {columns[-1][name] / columns[0][name]:.1f}× |")
 
 
