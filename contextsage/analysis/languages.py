@@ -14,6 +14,8 @@ of the same clause, `#` a word that holds a digit, and `{name}` an entry of the 
     instruction  a standing instruction
     general      one too, but common in pasted documents ("must", "at most")
     hint         perhaps one: kept while the budget lasts
+    sign         a word that rules and tastes often hold: a hint, if the sentence is short
+    report       what tells of an event, a fault or a single task, and so cancels a sign
     heading      what introduces a list of instructions
     correction   a correction
     contrast     "X, not Y", a correction by itself; `{old}` is Y
@@ -93,12 +95,20 @@ class Language:
         return self._cues("hint")
 
     @cached_property
+    def sign(self) -> re.Pattern[str]:
+        return self._cues("sign")
+
+    @cached_property
+    def report(self) -> re.Pattern[str]:
+        return self._cues("report")
+
+    @cached_property
     def negation(self) -> re.Pattern[str]:
         return self._cues("negation")
 
     @cached_property
     def any_cue(self) -> re.Pattern[str]:
-        sections = "request instruction general hint heading correction negation"
+        sections = "request instruction general hint sign heading correction negation"
         return self._cues(*sections.split())
 
     @cached_property

@@ -1,7 +1,7 @@
 """Standing instructions and corrections, as spans of the sentences that state them."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from contextsage.analysis.languages import Language, languages, plain_form, plain_words
@@ -10,6 +10,7 @@ from contextsage.records import FactKind, Role
 
 MAX_STATEMENT_CHARACTERS = 400
 _SHORT_SENTENCE_CHARACTERS = 200
+_SIGNED_CHARACTERS = 110
 # A longer text is mostly a pasted document, whose "must" and "at most" are not the user's rules.
 _TYPED_CHARACTERS = 1_500
 _BARE_CORRECTION_CHARACTERS = 26
@@ -124,7 +125,7 @@ def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statem
         if found := _match(language, stated, written, start, from_user, typed):
             return found
         if language.thorough:
-            possible = possible or (typed and language.hint.search(stated) is not None)
+            possible = possible or (typed and _hints(language, stated, words, readings))
         elif from_user and not asks and len(written) <= _SHORT_SENTENCE_CHARACTERS:
             possible = possible or (_says_much(stated) and not _may_be_english(written, readings))
     return Statement(FactKind.INSTRUCTION, start, end, False) if possible else None
@@ -171,6 +172,16 @@ def _before_question(language: Language, plain: str, asks: bool) -> str:
     else:
         return plain
     return plain[: max(edge, 0)] + " , "
+
+
+def _hints(
+    language: Language, stated: str, words: list[str], candidates: Iterable[Language]
+) -> bool:
+    if language.hint.search(stated):
+        return True
+    if len(stated) > _SIGNED_CHARACTERS or not language.sign.search(stated):
+        return False
+    return not any(candidate.report.search(plain_form(words)) for candidate in candidates)
 
 
 def _may_be_english(written: str, candidates: Container[Language]) -> bool:
