@@ -27,7 +27,7 @@ _MOST_RANGES = 3
 def marker(line: str, count: int, numbers: str, values: list[str]) -> str:
     """What follows `line`, the one entry that stays."""
     note = f"+{count} similar {numbers}" + (f", with {', '.join(values)}" if values else "")
-    if line.startswith("{"):  # JSON Lines stay JSON Lines
+    if line.startswith(("{", "\ufeff{")):  # JSON Lines stay JSON Lines
         return json.dumps({"_omitted": note}, ensure_ascii=False)
     return f"[{note}]"
 

@@ -18,7 +18,7 @@ from contextsage.analysis.units import ContentKind, Unit
 _LEVEL = "TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|SEVERE|FINE|DBG|INF|WRN|ERR|LOG"
 _SMALL_LEVEL = "trace|debug|info|notice|warn(?:ing)?|error|fatal"
 _TIME = r"0:00?:0|0000-00-00[ T-]00[:.]00[:.]0|(?<![\w.-])0{10}(?:000|\.0{1,9})?(?=\]? )"
-_TIMED = r"\[?(?:0000[-/.]00[-/.]00\b|00?:00:00)|\[ {0,8}0{1,8}\.0{3,9}s?\]"
+_TIMED = r"\[?(?:0000[-/.]00[-/.]00(?:\b|T0)|00?:00:00)|\[ {0,8}0{1,8}\.0{3,9}s?\]"
 _LEVELLED = (
     rf"\[?(?:{_LEVEL})\b(?! ?[=,(])|[\[<](?i:{_SMALL_LEVEL})[\]>]"
     r"|[VDIWEF]/[\w.-]{1,60} {0,20}[(:]"
@@ -83,7 +83,8 @@ def find_repetitions(reading: Reading, start: int, end: int) -> Iterator[Unit]:
     }
     log = Log(plain, shapes, "".join("E" if templates[one] else "B" for one in shapes), templates)
     for run in _REPETITION.finditer("".join(map(kinds.__getitem__, shapes))):
-        if run[0].count("E") >= max(fewest, len(run[0]) * _REPEATED_SHARE):
+        written = len(run[0]) - run[0].count("B")
+        if run[0].count("E") >= max(fewest, written * _REPEATED_SHARE):
             yield _unit(reading, lines, log, range(*run.span()))
 
 
@@ -99,7 +100,7 @@ def is_json_entry(line: str) -> bool:
 
 def _kinds(shapes: list[str]) -> str:
     counts = Counter(shapes)
-    kinds = {shape: _kind(shape.removeprefix("\ufeff")) for shape in counts}
+    kinds = {shape: _kind(shape) for shape in counts}
     for shape, kind in kinds.items():
         if kind == "S" and counts[shape] >= _FEWEST_LINES:
             kinds[shape] = "O"  # a sentence that keeps coming back is the program's, not a person's
@@ -142,7 +143,7 @@ def _plain_lines(lines: Lines) -> tuple[list[str], list[str]]:
     if "\x1b" in text or "\r" in text:
         text = COLOUR.sub("", "\n".join(plain))
         plain = text.split("\n")
-    return plain, shape_of(text).split("\n")
+    return plain, shape_of(text.removeprefix("\ufeff")).split("\n")
 
 
 def _is_table(lines: list[str], rows: range) -> bool:
