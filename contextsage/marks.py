@@ -29,6 +29,7 @@ PENDING_KEY = "contextsage_pending"
 
 # Nothing says how many messages another summarizer replaced, so leave backfill room for them.
 _FOREIGN_SUMMARY_ORDINALS = 1_000_000
+_SUMMARY = Role.SUMMARY
 
 
 class Mark(Value):
@@ -80,7 +81,7 @@ def mark_of(message: BaseMessage) -> Mark | None:
 
 def is_derived(message: BaseMessage) -> bool:
     """Whether a compaction, ours or another's, made the message."""
-    return MARK_KEY in message.additional_kwargs or role_of(message) is Role.SUMMARY
+    return MARK_KEY in message.additional_kwargs or role_of(message) is _SUMMARY
 
 
 def is_recalled(message: BaseMessage) -> bool:
@@ -103,7 +104,7 @@ def ordinals_of(history: Sequence[BaseMessage]) -> list[int]:
             continue
         ordinals.append(upcoming)
         upcoming += 1
-        if role_of(message) is Role.SUMMARY:
+        if role_of(message) is _SUMMARY:
             mark = mark_of(message)
             pinned = list(reversed(mark.pinned_ordinals)) if mark else []
             upcoming = (

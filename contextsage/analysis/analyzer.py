@@ -3,10 +3,10 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from operator import attrgetter
 
 from contextsage.analysis.conflicts import Conflicts
 from contextsage.analysis.corrections import Corrections
+from contextsage.analysis.fields import KeyKinds
 from contextsage.analysis.folding import Folder
 from contextsage.analysis.gathering import Gatherer
 from contextsage.analysis.inventions import Sources
@@ -15,8 +15,8 @@ from contextsage.analysis.passages import Finding, Invention, Passage, Preservat
 from contextsage.analysis.requirements import Requirements
 from contextsage.analysis.restating import CHARACTERS_PER_TOKEN, Restater
 from contextsage.analysis.routes import Parser
-from contextsage.analysis.secrets import MASK, blanked, find_secrets
-from contextsage.analysis.units import Folded, Policy
+from contextsage.analysis.secrets import MASK, Secret, blanked, find_secrets
+from contextsage.analysis.units import ContentKind, Folded, Policy
 from contextsage.analysis.values import without_escapes
 from contextsage.errors import ConfigurationError
 from contextsage.fingerprints import normalize
@@ -28,28 +28,55 @@ _BUDGETS = {
     Policy.MAXIMUM_PRESERVATION: (0.4, 1_600, 8_000),
     Policy.MAXIMUM_COMPRESSION: (0.1, 400, 1_500),
 }
-_INSTRUCTORS = (Role.USER, Role.SYSTEM)
+_INSTRUCTORS = frozenset({Role.USER, Role.SYSTEM})
 _SHORTEST_HIDDEN_SECRET = 4
+
+
+class _Folds:
+    """What is kept of the passages' folds. A history can have very many, so it is little."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.kinds: set[ContentKind] = set()
+        self.replaced = 0
+        self.skipped: set[Limit] = set()
+        self._starts: dict[int, list[int]] = {}
+
+    def add(self, fold: Folded) -> None:
+        if len(fold.units) > 1:
+            self._starts[len(self.texts)] = [unit.start for unit in fold.units]
+        self.texts.append(fold.text)
+        self.skipped |= fold.skipped
+        for unit in fold.units:
+            self.kinds.add(unit.kind)
+            self.replaced += unit.replacement is not None
+
+    def units_holding(self, findings: Iterable[Finding]) -> int:
+        starts = self._starts
+        return len(
+            {
+                (index, bisect_right(starts[index], start)) if index in starts else index
+                for finding in findings
+                for index, start, _ in finding.mentions
+            }
+        )
 
 
 class Analysis:
     """What one batch of passages holds."""
 
     def __init__(
-        self, passages: Sequence[Passage], folds: Sequence[Folded], ledger: Ledger, policy: Policy
+        self, passages: Sequence[Passage], folds: _Folds, ledger: Ledger, policy: Policy
     ) -> None:
         self._candidates = [
             one for one in ledger.by_key.values() if one.mentions or one.inherited or one.must_keep
         ]
         self.findings: list[Finding] = list(self._candidates)
-        self.folded = [fold.text for fold in folds]
-        units = [unit for fold in folds for unit in fold.units]
-        self.content_kinds = {kind.value for kind in {unit.kind for unit in units}}
-        self.compacted_units = sum(unit.replacement is not None for unit in units)
-        self.must_preserve_units = _units_with_must_keep(self.findings, folds)
-        self.skipped = {limit for fold in folds for limit in fold.skipped}
-        if ledger.overflowed:
-            self.skipped.add(Limit.MENTIONS)
+        self.folded = folds.texts
+        self.content_kinds = {kind.value for kind in folds.kinds}
+        self.compacted_units = folds.replaced
+        self.must_preserve_units = folds.units_holding(f for f in self.findings if f.must_keep)
+        self.skipped = folds.skipped | ({Limit.MENTIONS} if ledger.overflowed else set())
         self._policy = policy
         self._restater = Restater(self._candidates, [passage.text for passage in passages])
         self._sources = Sources(passages, {one.key for one in self._candidates})
@@ -99,27 +126,30 @@ class Analyzer:
         for passage in passages:
             for carried in passage.carried or ():
                 ledger.inherit(carried)
-        gatherer, corrections, conflicts = Gatherer(ledger), Corrections(ledger), Conflicts(ledger)
+        kinds, folds = KeyKinds(), _Folds()
+        gatherer, conflicts = Gatherer(ledger, kinds), Conflicts(ledger, kinds)
+        corrections = Corrections(ledger)
         conflicts.inherit()
-        folds: list[Folded] = []
         secrets: set[str] = set()
         for index, passage in enumerate(passages):
-            role, content = passage.role, passage.text[: passage.content_end]
-            if role is Role.SUMMARY:  # only what it carries is known to be true
-                folds.append(Folded(content, ()))
+            role, text, echo = passage.role, passage.text, passage.echo
+            if role == "summary":  # only what it carries is known to be true
+                folds.add(Folded(text[: passage.content_end], ()))
                 continue
-            fold = self.folder.fold(content)
-            folds.append(fold)
-            if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:
+            _, units, skipped = fold = self.folder.fold(text[: passage.content_end])
+            folds.add(fold)
+            if skipped and Limit.MESSAGE_SIZE in skipped:
                 continue
-            ledger.passage = None if passage.echo else index
-            text = without_escapes(_without_secrets(passage.text, ledger, secrets))
-            fields = gatherer.read(passage, text, fold.units)
-            self._requirements.read(text, fold.units, ledger)
-            if role in _INSTRUCTORS and not passage.echo:
-                corrections.read(passage, text, fold.units)
-            if fields and not passage.echo:
-                conflicts.read(index, text, fields, role is Role.USER)
+            ledger.passage = None if echo else index
+            if found := find_secrets(text):
+                text = _without_secrets(text, found, ledger, secrets)
+            text = without_escapes(text)
+            fields = gatherer.read(passage, text, units)
+            self._requirements.read(text, units, ledger)
+            if role in _INSTRUCTORS and not echo:
+                corrections.read(passage, text, units)
+            if fields and not echo:
+                conflicts.read(index, text, fields, role == "user")
         gatherer.find_words(passages)
         conflicts.settle()
         self._requirements.settle(ledger)
@@ -128,14 +158,13 @@ class Analyzer:
         return Analysis(passages, folds, ledger, self._policy)
 
 
-def _without_secrets(text: str, ledger: Ledger, seen: set[str]) -> str:
+def _without_secrets(text: str, secrets: list[Secret], ledger: Ledger, seen: set[str]) -> str:
     """Indexes the keys, so that a leak can be traced, and blanks them and the passwords."""
-    secrets = find_secrets(text)
     for start, end, guessable in secrets:
         seen.add(text[start:end])
         if not guessable and (key := ledger.note(text[start:end], start, Use.ASIDE)):
             key.kind = FactKind.SECRET
-    return blanked(text, secrets) if secrets else text
+    return blanked(text, secrets)
 
 
 def _hide_repeats(secrets: set[str], ledger: Ledger) -> None:
@@ -168,15 +197,3 @@ def _demote_inventions(passages: Sequence[Passage], ledger: Ledger) -> None:
             first = candidate.mentions[0][0] if candidate and candidate.mentions else None
             if candidate and (first is None or passages[first].role is Role.ASSISTANT):
                 candidate.must_keep, candidate.use = False, Use.ASIDE
-
-
-def _units_with_must_keep(findings: Iterable[Finding], folds: Sequence[Folded]) -> int:
-    whole, parts = set(), set()
-    for finding in findings:
-        for index, start, _ in finding.mentions if finding.must_keep else ():
-            units = folds[index].units
-            if len(units) <= 1:
-                whole.add(index)
-            else:
-                parts.add((index, bisect_right(units, start, key=attrgetter("start"))))
-    return len(whole) + len(parts)

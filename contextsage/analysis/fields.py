@@ -58,11 +58,14 @@ _MAX_ROW_CHARACTERS = 4_000
 _LINE_REACH = 400
 
 
-def key_kind(key: str) -> KeyKind:
-    """Judges a key by its last word: `orderId`, `item_ids` and `Booking ID` all identify."""
-    last = _LAST_WORD.search(key[-20:])
-    word = last[0].lower() if last else ""
-    return _KEY_KINDS.get(word) or _KEY_KINDS.get(word.removesuffix("s"), KeyKind.PLAIN)
+class KeyKinds(dict[str, KeyKind]):
+    """Judges each key once, by its last word: `orderId`, `item_ids` and `Booking ID` identify."""
+
+    def __missing__(self, key: str) -> KeyKind:
+        last = _LAST_WORD.search(key[-20:])
+        word = last[0].lower() if last else ""
+        self[key] = _KEY_KINDS.get(word) or _KEY_KINDS.get(word.removesuffix("s"), KeyKind.PLAIN)
+        return self[key]
 
 
 def json_fields(text: str, start: int, end: int) -> Iterator[Field]:

@@ -9,10 +9,10 @@ from contextsage.analysis.bulk import OTHER, novel_stretches
 from contextsage.analysis.fields import (
     Field,
     KeyKind,
+    KeyKinds,
     argument_fields,
     json_fields,
     json_strings,
-    key_kind,
     pair_fields,
     table_fields,
 )
@@ -20,11 +20,16 @@ from contextsage.analysis.ledger import Candidate, Ledger, Use
 from contextsage.analysis.passages import Passage
 from contextsage.analysis.presence import find_whole
 from contextsage.analysis.severity import error_lines
-from contextsage.analysis.units import ContentKind, Unit
+from contextsage.analysis.units import Unit
 from contextsage.analysis.values import WORD, Shape, shape_of, tokens
 from contextsage.records import Role
 
-_USES = {Role.USER: Use.USER, Role.SYSTEM: Use.USER, Role.ASSISTANT: Use.ASSISTANT}
+_USES = dict.fromkeys(Role, Use.OUTPUT) | {
+    Role.USER: Use.USER,
+    Role.SYSTEM: Use.USER,
+    Role.ASSISTANT: Use.ASSISTANT,
+}
+_ARGUMENT = Use.ARGUMENT
 _QUIET_USES = frozenset({Use.BULK, Use.OUTPUT})
 _OUTPUT_USES = _QUIET_USES | {Use.ERROR}
 _WEAK_SHAPES = frozenset({Shape.SMALL, Shape.TIME})
@@ -44,14 +49,14 @@ _MAX_ALIKE = 20
 class Gatherer:
     """Finds values by shape and by place."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, kinds: KeyKinds) -> None:
         self._ledger = ledger
-        self._key_kinds: dict[str, KeyKind] = {}
+        self._kinds = kinds
         self._words: dict[str, Candidate] = {}
 
     def read(self, passage: Passage, text: str, units: Sequence[Unit]) -> list[Field]:
         """Notes the values of `text`, the passage without its secrets, and gives its records."""
-        said = _USES.get(passage.role, Use.OUTPUT)
+        said = Use.ERROR if passage.failed else _USES[passage.role]
         recorded: list[Field] = []
         for unit in units:
             kind, start, end = unit[:3]
@@ -60,7 +65,7 @@ class Gatherer:
                 use = Use.BULK
                 self._bulk(text, start, end)
             else:
-                use = Use.ERROR if passage.failed else said
+                use = said
                 self._tokens(text, start, end, use, keyed=not is_code)
             if use in _QUIET_USES and not is_code:
                 for line in error_lines(text, start, end):
@@ -94,13 +99,13 @@ class Gatherer:
 
     def _tokens(self, text: str, start: int, end: int, use: Use, keyed: bool = False) -> None:
         note, output = self._ledger.token, use in _OUTPUT_USES
-        keyed = keyed and output
+        keyed, passed = keyed and output, use is _ARGUMENT
         for token, at in tokens(text, start, end):
             if keyed and text.startswith(_AFTER_KEY, at + len(token)) and _is_key(token):
                 note(token, at, Use.ASIDE)
                 continue
             candidate = note(token, at, use)
-            if candidate and not output and (use is Use.ARGUMENT or text[at - 1 : at] == "`"):
+            if candidate and not output and (passed or text[at - 1 : at] == "`"):
                 candidate.placed = True
 
     def _bulk(self, text: str, start: int, end: int) -> None:
@@ -117,24 +122,25 @@ class Gatherer:
                 keys[stretch[: reading[0]]] = field[0]
 
     def _arguments(self, text: str, start: int) -> None:
-        fields = list(argument_fields(text, start))
+        fields, use = list(argument_fields(text, start)), Use.ARGUMENT
         for key, _, value_start, _ in fields:
-            self._tokens(text, start, value_start - len(key) - 2, Use.ARGUMENT)
+            if (line_start := value_start - len(key) - 2) > start:
+                self._tokens(text, start, line_start, use)
             start = value_start
-        self._tokens(text, start, len(text), Use.ARGUMENT)
+        self._tokens(text, start, len(text), use)
         for key, value, value_start, _ in fields:
-            if " " not in value or self._kind(key):  # with spaces it is a command or a query
-                self._place((key.rpartition(".")[2], value, value_start, None), Use.ARGUMENT)
+            if " " not in value or self._kinds[key]:  # with spaces it is a command or a query
+                self._place((key.rpartition(".")[2], value, value_start, None), use)
 
     def _place(self, field: Field, use: Use, from_json: bool = False) -> None:
         key, value, start, _ = field
-        kind = self._kind(key)
+        kind = self._kinds[key]
         candidate = self._ledger.known(value)
         if candidate is None or candidate.shape in _WEAK_SHAPES:
             candidate = self._placed_word(value, start, use, kind, candidate)
             if candidate is None:
                 return
-        if kind or use is Use.ARGUMENT:
+        if kind or use is _ARGUMENT:
             candidate.placed = True
             if candidate.shape not in _STRONG_SHAPES and _identifies(kind, value):
                 candidate.shape = Shape.IDENTIFIER
@@ -161,18 +167,12 @@ class Gatherer:
                 self._words[value] = candidate
         return candidate
 
-    def _kind(self, key: str) -> KeyKind:
-        kind = self._key_kinds.get(key)
-        if kind is None:
-            kind = self._key_kinds[key] = key_kind(key)
-        return kind
-
 
 def _fields(text: str, unit: Unit) -> Iterable[Field]:
     kind, start, end = unit[:3]
-    if kind is ContentKind.TABLE:
+    if kind == "table":
         return table_fields(text, start, end)
-    if kind is ContentKind.JSON:
+    if kind == "json":
         is_long = end - start > _FULL_JSON_CHARACTERS
         return json_strings(text, start, end) if is_long else json_fields(text, start, end)
     if unit.bulk:

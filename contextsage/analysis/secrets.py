@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from contextsage.analysis.alternation import any_of
+
 MASK = "[secret]"
 _SHORTEST_KEY = 16
 
@@ -58,7 +60,7 @@ _CUES = (
     *("token", "bearer", "basic", "://", "密", "パスワード"),
     *(prefix.lower() for prefix in _KEY_PREFIXES),
 )
-_ANY_CUE = re.compile("|".join(map(re.escape, _CUES)))
+_ANY_CUE = re.compile(any_of(map(re.escape, _CUES)))
 _OUTLINE = bytes.maketrans(b"123456789}", b"000000000\n")
 _STATES = re.compile(
     r"none|null|true|false|not|no|the|an?|my|too|very|still|\w+(?:ed|ing)|(?:in)?(?:correct|valid)"

@@ -50,11 +50,11 @@ def latest_request(
     history: Sequence[BaseMessage], positions: Sequence[int], budget: int, counter: TokenCounter
 ) -> Request:
     """The request that would be lost with `positions`, within `budget` tokens."""
-    asked = [at for at, message in enumerate(history) if role_of(message) is Role.USER]
-    if asked:
-        if asked[-1] not in positions:
+    latest = (at for at in reversed(range(len(history))) if role_of(history[at]) is Role.USER)
+    if (asked := next(latest, None)) is not None:
+        if asked not in positions:
             return Request()
-        message = history[asked[-1]]
+        message = history[asked]
         return _fitted(mask_secrets(content_text(message)), message, budget, counter)
     for position in reversed(positions):
         message = history[position]

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from contextsage.analysis.analyzer import Analysis
 from contextsage.analysis.passages import Invention
 from contextsage.fingerprints import Fingerprinter
-from contextsage.marks import Mark, is_derived
+from contextsage.marks import MARK_KEY, Mark, is_derived
 from contextsage.messages import role_of
 from contextsage.records import Compaction, Disposition, FactKind
 from contextsage.store.entries import Entry, FactEntry, SourceEntry
@@ -95,10 +95,10 @@ def _sources(draft: Draft, fingerprinter: Fingerprinter) -> list[SourceEntry]:
             position,
             ordinals[position],
             (message := history[position]).id or None,
-            role_of(message),
+            role := role_of(message),
             fingerprinter.digest(message),
             index in shown,
-            is_derived(message),
+            role == "summary" or MARK_KEY in message.additional_kwargs,
         )
         for index, position in enumerate(draft.positions)
     ]

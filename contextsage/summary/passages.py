@@ -8,7 +8,6 @@ from contextsage.analysis.folding import Folder
 from contextsage.analysis.passages import Passage
 from contextsage.marks import MARK_KEY, is_recalled, mark_of
 from contextsage.messages import content_text, render, role_of
-from contextsage.records import Role
 
 _LONG_ARGUMENT = 1_000
 
@@ -24,7 +23,7 @@ def passage_of(message: BaseMessage) -> Passage:
         names.append(message.tool_call_id)
         failed = message.status == "error"
     fields = (role, text, len(content_text(message)), tuple(filter(None, names)), failed)
-    if role is not Role.SUMMARY:
+    if role != "summary":
         return Passage(*fields, MARK_KEY in message.additional_kwargs or is_recalled(message))
     mark = mark_of(message)
     return Passage(*fields, True, mark.facts if mark else None, mark.unsourced if mark else ())
@@ -38,9 +37,9 @@ def prepared(message: BaseMessage, folded_content: str, folder: Folder) -> BaseM
     if isinstance(message, AIMessage):
         if message.usage_metadata:
             changes["usage_metadata"] = None  # it measures the unfolded history
-        calls = [{**call, "args": _folded(call["args"], folder)} for call in message.tool_calls]
-        if calls != message.tool_calls:
-            changes["tool_calls"] = calls
+        if calls := message.tool_calls:
+            folded = [{**call, "args": _folded(call["args"], folder)} for call in calls]
+            changes |= {"tool_calls": folded} if folded != calls else {}
     return message.model_copy(update=changes) if changes else message
 
 

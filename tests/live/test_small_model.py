@@ -61,7 +61,7 @@ def test_the_flags_agree_with_what_the_model_wrote(small_model, store):
             "sync", store, writer=small_model, trigger=("messages", 5), keep=("messages", 2)
         )
         last_reply = max(at for at, message in enumerate(said) if isinstance(message, AIMessage))
-        summary = agent.send(said[:last_reply], number)[0]
+        summary = agent.send(said[:last_reply], f"live-{number}")[0]
         written = summary.text[slice(*mark_of(summary).narrative)]
         sources = [render(one.message) for one in agent.recovery.messages(summary.id)]
         source_text = "\n".join(sources).casefold()
