@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from contextsage.records import Compaction, CompactionKind, Source, TriggerReason
+from contextsage.records import Compaction, CompactionKind, Location, Source, TriggerReason
 
 
 class Listed(NamedTuple):
@@ -33,12 +33,17 @@ class Ledger:
 
     def originals(self, start: Iterable[Listed]) -> list[Listed]:
         """`start` with each recorded summary and fold put back, in the order said."""
+        unfolded = list(self._unfolded(start))
+        # A parent graph keeps the messages that its subgraph replaced, beside the summary. Outside
+        # a graph nothing makes IDs unique, so there a repeated one is a message said twice.
+        in_graph = any(
+            record.location is Location.CHECKPOINT for _, (_, record) in unfolded if record
+        )
         placed = []
         seen = set()
-        for epoch, listed in self._unfolded(start):
+        for epoch, listed in unfolded:
             source = listed.source
-            # A parent graph keeps the messages that its subgraph replaced, beside the summary.
-            if source.message_id is None or (source.message_id, source.digest) not in seen:
+            if not (in_graph and source.message_id and (source.message_id, source.digest) in seen):
                 seen.add((source.message_id, source.digest))
                 placed.append(((epoch, source.ordinal), listed))
         return [listed for _, listed in sorted(placed, key=lambda item: item[0])]

@@ -13,13 +13,17 @@ from tests.cli.conftest import CHECKPOINTS, STORE, THREAD, chat, files_in
 from tests.store.builders import edit
 
 
+def edit_store(statement):
+    edit(f"sqlite:///{Path(STORE).absolute()}", statement)
+
+
 def thread_ids(cli):
     return {one["thread_id"] for one in cli("threads", "--json").json["threads"]}
 
 
 def test_verify_names_the_thread_and_the_record_that_was_changed(cli, demo):
     assert cli("verify") == (0, "OK: 2 records of 1 thread.\n", "")
-    edit(f"sqlite:///{STORE}", "UPDATE contextsage_compactions SET unsourced_facts = 0")
+    edit_store("UPDATE contextsage_compactions SET unsourced_facts = 0")
     second = cli("history", "--json").json["compactions"][1]["summary_id"]
     result = cli("verify")
     assert result.code == 1
@@ -72,7 +76,7 @@ def test_export_writes_each_format(cli, demo):
 
 def test_a_failed_export_leaves_the_earlier_file(cli, demo, tmp_path):
     Path("all.jsonl").write_text("earlier")
-    edit(f"sqlite:///{STORE}", "UPDATE contextsage_compactions SET kind = 99 WHERE sequence = 2")
+    edit_store("UPDATE contextsage_compactions SET kind = 99 WHERE sequence = 2")
     before = files_in(tmp_path)
     assert "contextsage verify" in cli("export", "-o", "all.jsonl").error
     assert files_in(tmp_path) == before
@@ -144,7 +148,7 @@ def test_forget_with_wrong_checkpoints_erases_nothing(cli, demo):
 
 
 def test_prune_lists_in_a_dry_run_and_then_erases_only_idle_threads(cli, demo, replay):
-    edit(f"sqlite:///{STORE}", "UPDATE contextsage_compactions SET created_at = 0")
+    edit_store("UPDATE contextsage_compactions SET created_at = 0")
     replay({"busy": chat()})
     dry = cli("prune", "--older-than", "90d", "--dry-run").out
     assert THREAD in dry and dry.endswith("Would erase 2 records of 1 thread.\n")
