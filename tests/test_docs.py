@@ -7,6 +7,7 @@ import pytest
 
 import contextsage
 import contextsage.compaction
+import contextsage.report
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("skills/*/SKILL.md")]
@@ -39,7 +40,7 @@ def test_a_pages_code_prints_what_the_page_shows(page, capsys):
                 value.close()
 
 
-@pytest.mark.parametrize("module", [contextsage, contextsage.compaction])
+@pytest.mark.parametrize("module", [contextsage, contextsage.compaction, contextsage.report])
 def test_every_export_exists_and_is_on_the_api_page(module):
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in module.__all__ if not hasattr(module, name)] == []
