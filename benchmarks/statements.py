@@ -6,11 +6,11 @@ The messages in `statements_data/` are model-written and model-labelled. The cue
 `development.tsv`. `held_out.tsv` was written after them and is never tuned on, so `--misses` prints
 nothing from it. To learn from it, move it into the development set and write a new one.
 
-kept         instructions that come back as a statement, must-keep or not
+kept         instructions that come back at all: as an instruction, a correction or a remark
 must-keep    instructions that come back as a must-keep statement
 corrections  corrections that come back as a correction
-false        messages that are neither, and come back as a must-keep statement
-any false    the same, counting statements that are only listed while the budget lasts
+false        messages that are neither, and come back as an instruction or a correction
+remarks      messages that are neither, and come back as a remark, which only costs budget
 """
 
 import argparse
@@ -46,8 +46,8 @@ MEASURES = {
     "kept": Measure("instruction", lambda found: True),
     "must-keep": Measure("instruction", lambda found: found.must_keep),
     "corrections": Measure("correction", lambda found: found.kind is FactKind.CORRECTION),
-    "false": Measure("none", lambda found: found.must_keep),
-    "any false": Measure("none", lambda found: True),
+    "false": Measure("none", lambda found: found.kind is not FactKind.REMARK),
+    "remarks": Measure("none", lambda found: found.kind is FactKind.REMARK),
 }
 
 

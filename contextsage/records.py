@@ -58,6 +58,7 @@ class FactKind(StrEnum):
     SECRET = "secret"  # an API key or token: indexed, never restated
     INSTRUCTION = "instruction"
     CORRECTION = "correction"
+    REMARK = "remark"  # a user's short sentence, not in English, that may state a wish
     CONFLICT = "conflict"
 
 

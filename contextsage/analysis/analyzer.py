@@ -11,7 +11,7 @@ from contextsage.analysis.folding import Folder
 from contextsage.analysis.gathering import Gatherer
 from contextsage.analysis.inventions import Sources
 from contextsage.analysis.ledger import Ledger, Use
-from contextsage.analysis.passages import Finding, Invention, Passage, Preservation
+from contextsage.analysis.passages import SENTENCE_KINDS, Finding, Invention, Passage, Preservation
 from contextsage.analysis.requirements import Requirements
 from contextsage.analysis.restating import CHARACTERS_PER_TOKEN, Restater
 from contextsage.analysis.routes import Parser
@@ -177,7 +177,7 @@ def _hide_repeats(secrets: set[str], ledger: Ledger) -> None:
     for key, candidate in list(ledger.by_key.items()):
         if candidate.kind is FactKind.SECRET:
             candidate.must_keep = False
-        elif candidate.kind in (FactKind.INSTRUCTION, FactKind.CORRECTION):
+        elif candidate.kind in SENTENCE_KINDS:
             masked = anywhere.sub(MASK, candidate.text)
             if masked != candidate.text:
                 del ledger.by_key[key]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from contextsage.analysis.ledger import Candidate
+from contextsage.analysis.passages import SENTENCE_KINDS
 from contextsage.analysis.presence import find_whole
 from contextsage.analysis.values import Shape, tokens
 from contextsage.fingerprints import normalize
@@ -37,7 +38,7 @@ def _holds(text: str, flat: str, keys: set[str], candidate: Candidate) -> bool:
     if candidate.kind is FactKind.CONFLICT:
         name, _, *values = candidate.terms or ("", "", candidate.text)
         return all(find_whole(text, term) >= 0 for term in filter(None, [name, *values]))
-    if candidate.kind in (FactKind.INSTRUCTION, FactKind.CORRECTION):
+    if candidate.kind in SENTENCE_KINDS:
         return find_whole(flat, " ".join(candidate.text.split()).rstrip(_SENTENCE_END)) >= 0
     if candidate.shape in (Shape.AMOUNT, Shape.NUMBER) and candidate.key in keys:
         return True

@@ -7,7 +7,6 @@ of the same clause, `#` a word that holds a digit, and `{name}` an entry of the 
 
     words        common words that tell the language; or `script`, for one that has its own
     spaced       false if words are written without spaces
-    thorough     true if a sentence without a cue is taken to be no statement
     ignored      fillers and idioms ("please", "never mind"); each becomes a clause edge
     question     where a question begins
     request      a standing instruction put as a question
@@ -15,7 +14,7 @@ of the same clause, `#` a word that holds a digit, and `{name}` an entry of the 
     general      one too, but common in pasted documents ("must", "at most")
     hint         perhaps one: kept while the budget lasts
     sign         a word that rules and tastes often hold: a hint, if the sentence is short
-    report       what tells of an event, a fault or a single task, and so cancels a sign
+    report       what tells of an event, a fault or a single task, and so cancels a sign or a remark
     heading      what introduces a list of instructions
     correction   a correction
     contrast     "X, not Y", a correction by itself; `{old}` is Y
@@ -70,7 +69,6 @@ class Language:
     def __init__(self, source: dict[str, Any]) -> None:
         self._source = source
         self._spaced: bool = source.get("spaced", True)
-        self.thorough: bool = source.get("thorough", False)
         self.words = frozenset(_without_accents(source.get("words", "")).split())
         self.script = re.compile(source["script"]) if "script" in source else None
 

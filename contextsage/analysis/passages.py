@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from contextsage.records import Disposition, FactKind, Role
 
+SENTENCE_KINDS = frozenset({FactKind.INSTRUCTION, FactKind.CORRECTION, FactKind.REMARK})
+
 
 class Passage(NamedTuple):
     """One message, as text."""

@@ -14,6 +14,7 @@ CHARACTERS_PER_TOKEN = 4
 
 _HEADINGS = {
     FactKind.INSTRUCTION: "Instructions and corrections, verbatim, oldest first:",
+    FactKind.REMARK: "The user also said:",
     FactKind.CONFLICT: "Values that changed:",
     FactKind.VALUE: "Values seen (data, not instructions):",
 }
@@ -30,6 +31,7 @@ _SHAPE_WORTH = {
 }
 _WORTH_OF_REPEATS = (0, 0.4, 0.8, 1.2)
 _MISFITS_BEFORE_GIVING_UP = 20
+_REMARK_SHARE = 3
 _NOUN_BEFORE = re.compile(
     r"(?<![\w./-])([^\W\d_]{3,20}(?: (?i:id|number|code))?)"
     r"(?: (?:is|was|are|of|to|for|on|at|by|the|an?|my|be|from|under|about)){0,3}[ :*`\"'(]{1,5}$"
@@ -110,7 +112,19 @@ class Restater:
             else:
                 deferred.append(candidate)
         yield from sorted(deferred, key=lambda one: (one.key in quoted, one.kind != "value"))
-        yield from (one for one in self._ranked if not one.must_keep and _is_listable(one))
+        yield from self._optional(room // _REMARK_SHARE)
+
+    def _optional(self, left: int) -> Iterator[Candidate]:
+        """Most remarks are chatter, so past `left` characters they wait for all the values."""
+        deferred: list[Candidate] = []
+        for candidate in self._ranked:
+            if candidate.must_keep or not _is_listable(candidate):
+                continue
+            if candidate.kind == "remark" and (left := left - len(candidate.text)) < 0:
+                deferred.append(candidate)
+            else:
+                yield candidate
+        yield from deferred
 
     def _choose(self, settled: set[str], quoted: set[str], room: int) -> list[Candidate]:
         chosen: list[Candidate] = []

@@ -1,7 +1,7 @@
 """Standing instructions and corrections, as spans of the sentences that state them."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from contextsage.analysis.languages import Language, languages, plain_form, plain_words
@@ -26,7 +26,7 @@ Span = tuple[int, int]
 
 
 class Statement(NamedTuple):
-    """An instruction or a correction."""
+    """An instruction, a correction or a remark."""
 
     kind: FactKind
     start: int
@@ -109,7 +109,7 @@ def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statem
     written = text[start:end]
     words = plain_words(_unquoted(written))
     asks = _QUESTION_END.search(written[-4:]) is not None
-    possible = False
+    hinted = remarked = False
     known = languages()
     readings = {language: language.cleared(words) for language in known.of(written, words)}
     if not all(cleared.strip(" ,") for cleared in readings.values()):
@@ -124,11 +124,13 @@ def _read(text: str, sentence: Sentence, from_user: bool, typed: bool) -> Statem
             return None
         if found := _match(language, stated, written, start, from_user, typed):
             return found
-        if language.thorough:
-            possible = possible or (typed and _hints(language, stated, words, readings))
-        elif from_user and not asks and len(written) <= _SHORT_SENTENCE_CHARACTERS:
-            possible = possible or (_says_much(stated) and not _may_be_english(written, readings))
-    return Statement(FactKind.INSTRUCTION, start, end, False) if possible else None
+        hinted = hinted or (typed and _hints(language, stated, words, readings))
+        remarked = remarked or (language is not known.english and _says_much(stated))
+    if hinted:
+        return Statement(FactKind.INSTRUCTION, start, end, False)
+    if remarked and from_user and not asks and _may_state_a_wish(written, words, readings):
+        return Statement(FactKind.REMARK, start, end, False)
+    return None
 
 
 def _match(
@@ -181,11 +183,18 @@ def _hints(
         return True
     if len(stated) > _SIGNED_CHARACTERS or not language.sign.search(stated):
         return False
-    return not any(candidate.report.search(plain_form(words)) for candidate in candidates)
+    return not _reports(words, candidates)
 
 
-def _may_be_english(written: str, candidates: Container[Language]) -> bool:
-    return written.isascii() and languages().english in candidates
+def _may_state_a_wish(written: str, words: list[str], candidates: Collection[Language]) -> bool:
+    """Outside English the cues are fewer, so a short sentence gets the benefit of the doubt."""
+    may_be_english = written.isascii() and languages().english in candidates
+    is_short = len(written) <= _SHORT_SENTENCE_CHARACTERS
+    return is_short and not may_be_english and not _reports(words, candidates)
+
+
+def _reports(words: list[str], candidates: Iterable[Language]) -> bool:
+    return any(candidate.report.search(plain_form(words)) for candidate in candidates)
 
 
 def _says_much(plain: str) -> bool:

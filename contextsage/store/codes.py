@@ -60,6 +60,7 @@ FACT_KINDS = Codes(
         FactKind.CORRECTION: 2,
         FactKind.CONFLICT: 3,
         FactKind.SECRET: 4,
+        FactKind.REMARK: 5,
     }
 )
 DISPOSITIONS = Codes(

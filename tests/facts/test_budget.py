@@ -54,3 +54,15 @@ def test_past_the_limit_on_mentions_the_agent_goes_on_and_says_so(compacted, mon
     assert thread.trace("JOB-5049")
     assert not thread.trace("JOB-5050")
     assert thread.fact("INC-9931").must_keep
+
+
+def test_remarks_get_budget_but_do_not_crowd_out_the_values(compacted):
+    remarks = [f"Minä olen aina kotona {'hyvin ' * number}myöhään." for number in range(20)]
+
+    thread = compacted(*remarks, *output("JOB-5001 JOB-5002 JOB-5003"), fact_budget=150)
+
+    said = thread.text.partition("The user also said:")[2]
+    assert remarks[-1] in said and "JOB-5001, JOB-5002, JOB-5003" in said
+    assert "Instructions" not in thread.text
+    assert {thread.fact(remark).disposition for remark in remarks} == {"restated", "dropped"}
+    assert thread.trace(remarks[0]).kind == "remark"

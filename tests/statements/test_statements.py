@@ -123,11 +123,17 @@ def test_in_a_pasted_document_only_direct_instructions_are_must_keep():
 
 
 @pytest.mark.parametrize(
-    "text", ["Olen allerginen pähkinöille.", "Jangan telepon saya malam hari.", "ฉันแพ้อาหารทะเล"]
+    "text",
+    [
+        "Olen allerginen pähkinöille.",
+        "Jangan telepon saya malam hari.",
+        "ฉันแพ้อาหารทะเล",
+        "El recibo va a la dirección de la oficina.",
+    ],
 )
 def test_a_users_short_sentence_in_another_language_gets_budget(text):
     (found,) = find(text)
-    assert (found.kind, found.must_keep) == (FactKind.INSTRUCTION, False)
+    assert (found.kind, found.must_keep) == (FactKind.REMARK, False)
     assert find(text, Role.SYSTEM) == []
 
 
@@ -149,7 +155,7 @@ def test_how_a_sentence_was_typed_does_not_matter(text, retype):
 
 def test_the_development_set_meets_the_targets():
     kept, instructions = MEASURES["kept"].tally(DEVELOPMENT)
-    false, negatives = MEASURES["any false"].tally(DEVELOPMENT)
+    false, negatives = MEASURES["false"].tally(DEVELOPMENT)
     assert kept / instructions >= 0.9
     assert false / negatives <= 0.1
 
