@@ -4,9 +4,9 @@ Stored rows depend on every function here for ever: a change to what one returns
 version. docs/formats.md specifies them.
 """
 
-import hmac
 import re
 import unicodedata
+from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from contextsage.errors import ConfigurationError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FINGERPRINT_VERSION = 1
 HASH_BYTES = 16
 
+_BLOCK = sha256().block_size
 _GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 
 
@@ -63,10 +64,14 @@ class Fingerprinter:
     """HMAC-SHA-256 under a store's key, with a separate domain for each use."""
 
     def __init__(self, key: str | bytes) -> None:
-        self._key = key.strip().encode() if isinstance(key, str) else key
-        if not self._key:
+        secret = key.strip().encode() if isinstance(key, str) else key
+        if not secret:
             raise ConfigurationError("key must not be empty")
-        self._started: dict[str, hmac.HMAC] = {}
+        # RFC 2104, section 4: the padded key is hashed once. Through `hmac`, a fingerprint takes
+        # nearly three times as long, and one message can hold a million.
+        padded = (sha256(secret).digest() if len(secret) > _BLOCK else secret).ljust(_BLOCK, b"\0")
+        self._inner = sha256(bytes(byte ^ 0x36 for byte in padded))
+        self._outer = sha256(bytes(byte ^ 0x5C for byte in padded))
         self.key_id = self.sign("key-id", b"")[:8].hex()
 
     def __repr__(self) -> str:
@@ -74,13 +79,10 @@ class Fingerprinter:
 
     def sign(self, domain: str, data: bytes) -> bytes:
         """All 32 bytes of the keyed hash of `data`."""
-        # Copying a started hash takes half the time of starting one.
-        if domain not in self._started:
-            prefix = f"contextsage/1/{domain}\0".encode()
-            self._started[domain] = hmac.new(self._key, prefix, "sha256")
-        signature = self._started[domain].copy()
-        signature.update(data)
-        return signature.digest()
+        inner, outer = self._inner.copy(), self._outer.copy()
+        inner.update(f"contextsage/1/{domain}\0".encode() + data)
+        outer.update(inner.digest())
+        return outer.digest()
 
     def fact(self, normalized: str) -> bytes:
         """The ID of the fact whose text `normalize` turned into `normalized`."""

@@ -1,9 +1,10 @@
 """Token counting."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import tiktoken
 from langchain_core.messages import (
+    BaseMessage,
     HumanMessage,
     MessageLikeRepresentation,
     convert_to_messages,
@@ -16,6 +17,7 @@ TokenCounter = Callable[[Iterable[MessageLikeRepresentation]], int]
 
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 85
+_COUNTED_TOGETHER = 100
 
 
 def tiktoken_counter(encoding: str | tiktoken.Encoding = "o200k_base") -> TokenCounter:
@@ -41,6 +43,16 @@ def text_counter(counter: TokenCounter) -> Callable[[str], int]:
     """Counts bare text with a counter of messages."""
     empty = counter([HumanMessage("")])
     return lambda text: max(counter([HumanMessage(text)]) - empty, 1 if text else 0)
+
+
+class Tally:
+    """The tokens of `messages`, counted once and in batches, which can be packed into prompts."""
+
+    def __init__(self, messages: Sequence[BaseMessage], counter: TokenCounter) -> None:
+        starts = range(0, len(messages), _COUNTED_TOGETHER)
+        spans = [slice(start, start + _COUNTED_TOGETHER) for start in starts]
+        self.batches = [(span, counter(messages[span])) for span in spans]
+        self.total = sum(tokens for _, tokens in self.batches)
 
 
 def longest_prefix(text: str, budget: int, count: Callable[[str], int]) -> str:

@@ -5,7 +5,7 @@ A long log or array is mostly repeats and timestamps, which a set discards far f
 
 import re
 from collections.abc import Iterator
-from itertools import compress
+from itertools import accumulate, compress
 
 from contextsage.analysis.templates import shape_of as zeroed
 from contextsage.analysis.values import BULK_NOISE, MAX_VALUE_CHARACTERS, PLAIN_IDENTIFIER
@@ -15,9 +15,13 @@ _REST_OF_WORD = re.compile(r"\S*+")
 _ONE_IDENTIFIER = re.compile(
     rf"""["'(\[{{]*+(?:[A-Za-z_]{{1,40}}+=)?["']?({PLAIN_IDENTIFIER})["')\]}},;]*+"""
 )
+_NEXT_MEMBER = re.compile(r'[,\n](?=\s{0,200}+["{\[])')
+_KEYED = r'[\s\[{]*+"[A-Za-z_]{1,40}+": ?'
+_IDENTIFIER_MEMBER = re.compile(rf'{_KEYED}"({PLAIN_IDENTIFIER})"[\s\]}}]*+')
+_SMALL_NUMBER_MEMBER = re.compile(rf"{_KEYED}(-?\d{{1,3}}(?:\.\d{{1,30}})?)[\s\]}}]*+")
 
 Reading = tuple[int, int, int]
-"""Of a stretch that is one plain identifier: the length of its `key=`, its start and its end."""
+"""Of a stretch that is one plain identifier: the length of its key, its start and its end."""
 
 OTHER: Reading = (0, 0, 0)
 """Of a stretch that needs a closer look."""
@@ -36,6 +40,17 @@ class _Readings(dict[str, Reading | None]):
         return reading
 
 
+class _MemberReadings(dict[str, Reading | None]):
+    """The same for the members of JSON objects."""
+
+    def __missing__(self, shape: str) -> Reading | None:
+        if len(shape) <= MAX_VALUE_CHARACTERS and (match := _IDENTIFIER_MEMBER.fullmatch(shape)):
+            self[shape] = (match.start(1), *match.span(1))
+            return self[shape]
+        self[shape] = None if _SMALL_NUMBER_MEMBER.fullmatch(shape) else OTHER
+        return OTHER  # the first with a small number still has a key to index
+
+
 def novel_stretches(text: str, start: int, end: int) -> Iterator[tuple[str, int, Reading]]:
     """The stretches between spaces that may hold values, each at its first place."""
     readings = _Readings()
@@ -52,3 +67,20 @@ def novel_stretches(text: str, start: int, end: int) -> Iterator[tuple[str, int,
             yield stretch, start + position - 1, reading
             position += size
         start = stop
+
+
+def novel_members(text: str, start: int, end: int) -> Iterator[tuple[str, int, Reading]]:
+    """The stretches of JSON between commas that may hold values, each at its first place."""
+    readings = _MemberReadings()
+    while start < end:
+        comma = _NEXT_MEMBER.search(text, min(start + _BLOCK_CHARACTERS, end), end)
+        stop = comma.start() if comma else end
+        members = _NEXT_MEMBER.split(text[start:stop])
+        lengths_before = list(accumulate(map(len, members), initial=start))
+        distinct, index = dict.fromkeys(members), 0
+        # JSON has no raw NUL.
+        read = list(map(readings.__getitem__, zeroed("\0".join(distinct)).split("\0")))
+        for member, reading in zip(compress(distinct, read), filter(None, read), strict=True):
+            index = members.index(member, index)
+            yield member, lengths_before[index] + index, reading
+        start = stop + 1

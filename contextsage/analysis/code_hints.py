@@ -57,6 +57,7 @@ _ALIASES = {
     "kt": "kotlin",
 }
 LINE_NUMBER = r" {0,8}\d{1,7}(?:\t|→|: ?)"
+_PROSE = r"[A-Z][a-z]++ [^\n;*=(]*+$"
 
 DEFAULT_CODE_LANGUAGES = (
     "bash",
@@ -76,7 +77,7 @@ DEFAULT_CODE_LANGUAGES = (
 )
 
 HINT = re.compile(
-    rf"^(?:{LINE_NUMBER})?[ \t]{{0,80}}+(?:"
+    rf"^(?!{_PROSE})(?:{LINE_NUMBER})?[ \t]{{0,80}}+(?:"
     + "|".join(f"(?P<{name}>{rule})" for name, rule in _HINTS.items())
     + ")",
     re.MULTILINE,

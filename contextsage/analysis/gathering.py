@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from contextsage.analysis.bulk import OTHER, novel_stretches
+from contextsage.analysis.bulk import OTHER, novel_members, novel_stretches
 from contextsage.analysis.fields import (
     Field,
     KeyKind,
@@ -21,7 +21,7 @@ from contextsage.analysis.passages import Passage
 from contextsage.analysis.presence import find_whole
 from contextsage.analysis.severity import error_lines
 from contextsage.analysis.units import Unit
-from contextsage.analysis.values import WORD, Shape, shape_of, tokens
+from contextsage.analysis.values import MAX_VALUE_CHARACTERS, WORD, Shape, shape_of, tokens
 from contextsage.records import Role
 
 _USES = dict.fromkeys(Role, Use.OUTPUT) | {
@@ -61,16 +61,18 @@ class Gatherer:
         for unit in units:
             kind, start, end = unit[:3]
             is_code, from_json = kind == "code", kind == "json"
-            if unit.bulk:
-                use = Use.BULK
+            use = Use.BULK if unit.bulk else said
+            by_members = unit.bulk and from_json and end - start > _FULL_JSON_CHARACTERS
+            if by_members:
+                self._members(text, start, end)
+            elif unit.bulk:
                 self._bulk(text, start, end)
             else:
-                use = said
                 self._tokens(text, start, end, use, keyed=not is_code)
             if use in _QUIET_USES and not is_code:
                 for line in error_lines(text, start, end):
                     self._tokens(text, *line, Use.ERROR, keyed=True)
-            for field in () if is_code else _fields(text, unit):
+            for field in () if is_code or by_members else _fields(text, unit):
                 self._place(field, use, from_json)
                 if field[3] is not None:
                     recorded.append(field)
@@ -120,6 +122,22 @@ class Gatherer:
             for field in pair_fields(text, at, at + len(stretch)) if "=" in stretch else ():
                 self._place(field, use)
                 keys[stretch[: reading[0]]] = field[0]
+
+    def _members(self, text: str, start: int, end: int) -> None:
+        note, use, keys = self._ledger.identifier, Use.BULK, dict[str, str]()
+        for member, at, reading in novel_members(text, start, end):
+            if reading is not OTHER and (key := keys.get(member[: reading[0]])):
+                candidate = note(member[reading[1] : reading[2]], at + reading[1], use)
+                if candidate and not candidate.label:
+                    candidate.label = key
+                continue
+            if len(member) > MAX_VALUE_CHARACTERS:  # such as a log in a string
+                self._bulk(text, at, at + len(member))
+            else:
+                self._tokens(text, at, at + len(member), use, keyed=True)
+            for field in json_strings(text, at, at + len(member)):
+                self._place(field, use, from_json=True)
+                keys[member[: reading[0]]] = field[0]
 
     def _arguments(self, text: str, start: int) -> None:
         fields, use = list(argument_fields(text, start)), Use.ARGUMENT

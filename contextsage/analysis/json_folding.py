@@ -20,6 +20,7 @@ _COUNTED_SIZE = len('{"_count": 2, "_each": }')
 _FIELD_DEPTH = 4
 _SPARSEST = 4
 _WIDEST_ROW = 50
+_SAMPLE = 1_000
 _OMITTED = "_omitted"
 
 _scalar = json.JSONEncoder(ensure_ascii=False).encode
@@ -152,7 +153,8 @@ def _marker(chosen: Selection, size: int) -> dict[str, Any]:
 
 def _are_similar(records: Sequence[Any]) -> bool:
     """Whether they mostly share their fields."""
-    objects = [record for record in records if type(record) is dict]
+    sample = records[:: len(records) // _SAMPLE + 1]
+    objects = [record for record in sample if type(record) is dict]
     fields = Counter(chain.from_iterable(objects))
     usual = sum(count for count in fields.values() if count * _SPARSEST >= len(objects))
     return usual * 2 >= fields.total()

@@ -9,11 +9,12 @@ from contextsage.compaction.generators import Generator
 from contextsage.errors import ConfigurationError
 from contextsage.messages import SUMMARY_PREFIX
 from contextsage.steps import Steps, blocking
-from contextsage.summary.asking import DEFAULT_SUMMARY_PROMPT, transcript_text
+from contextsage.summary.asking import DEFAULT_SUMMARY_PROMPT
 from contextsage.summary.compose import OPENING
 from contextsage.summary.drafts import Draft
 from contextsage.summary.pipeline import Allowance
 from contextsage.summary.sites import Site
+from contextsage.summary.transcript import transcript_text
 from contextsage.summary.writer import Writer
 
 _INSTRUCTIONS = DEFAULT_SUMMARY_PROMPT.partition("<messages>")[0].strip()

@@ -153,7 +153,7 @@ def _event(
         input_tokens=need.tokens,
         available_tokens=need.room,
         overflow_tokens=max(need.tokens - need.room, 0),
-        prepared_tokens=kept_tokens + (material.tokens if material else 0),
+        prepared_tokens=kept_tokens + (material.tally.total if material else 0),
         output_messages=outcome.messages,
         output_tokens=outcome.tokens,
         compression_ratio=outcome.tokens / need.tokens if need.tokens else 1.0,

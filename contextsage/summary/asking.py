@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from langchain.chat_models import init_chat_model
 from langchain_core import exceptions
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, get_buffer_string
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.base import coerce_to_runnable
 from langgraph.constants import TAG_NOSTREAM
@@ -16,6 +16,7 @@ from langgraph.errors import GraphBubbleUp
 
 from contextsage.errors import ConfigurationError, ModelError
 from contextsage.steps import Steps, either, pause
+from contextsage.summary.transcript import transcript_text
 
 T = TypeVar("T")
 
@@ -63,11 +64,6 @@ def invoked(runnable: Runnable[Any, T], given: Any) -> Steps[T]:
     """Calls `runnable`, keeping its tokens out of the agent's stream."""
     config: RunnableConfig = {"tags": [TAG_NOSTREAM], "metadata": {"lc_source": "summarization"}}
     return either(lambda: runnable.invoke(given, config), lambda: runnable.ainvoke(given, config))
-
-
-def transcript_text(messages: list[BaseMessage]) -> str:
-    """The messages for a prompt, escaped so that a tool's output cannot pose as the user."""
-    return get_buffer_string(messages, format="xml")
 
 
 def ask_model(model: BaseChatModel, prompt: str) -> Ask:

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from contextsage.analysis.analyzer import Analysis
 from contextsage.analysis.passages import Invention
 from contextsage.fingerprints import Fingerprinter
-from contextsage.marks import MARK_KEY, Mark, is_derived
+from contextsage.marks import MARK_KEY, Mark
 from contextsage.messages import role_of
 from contextsage.records import Compaction, Disposition, FactKind
 from contextsage.store.entries import Entry, FactEntry, SourceEntry
@@ -45,12 +45,6 @@ class Stamp:
     output_tokens: int
     trace_id: str | None = None
     backfilled: bool = False
-
-
-def parent_ids(history: Sequence[BaseMessage], positions: Sequence[int]) -> tuple[str, ...]:
-    """The IDs of the summaries and folds at `positions`."""
-    messages = (history[position] for position in positions)
-    return tuple(message.id for message in messages if message.id and is_derived(message))
 
 
 def entry_of(draft: Draft, stamp: Stamp, fingerprinter: Fingerprinter) -> Entry:

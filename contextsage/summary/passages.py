@@ -14,19 +14,22 @@ _LONG_ARGUMENT = 1_000
 
 def passage_of(message: BaseMessage) -> Passage:
     """The message for the analysis."""
-    role, text = role_of(message), render(message)
-    names, failed = [message.name], False
+    role, content = role_of(message), content_text(message)
+    names = (message.name,) if message.name else ()
+    echo = MARK_KEY in message.additional_kwargs
     if isinstance(message, AIMessage):
-        for call in message.tool_calls:
-            names += (call["name"], call["id"])
-    elif isinstance(message, ToolMessage):
-        names.append(message.tool_call_id)
-        failed = message.status == "error"
-    fields = (role, text, len(content_text(message)), tuple(filter(None, names)), failed)
+        called = [
+            name for call in message.tool_calls for name in (call["name"], call["id"]) if name
+        ]
+        return Passage(role, render(message), len(content), (*names, *called), False, echo)
+    if isinstance(message, ToolMessage):
+        failed, echo = message.status == "error", echo or is_recalled(message)
+        return Passage(role, content, len(content), (*names, message.tool_call_id), failed, echo)
     if role != "summary":
-        return Passage(*fields, MARK_KEY in message.additional_kwargs or is_recalled(message))
+        return Passage(role, content, len(content), names, False, echo)
     mark = mark_of(message)
-    return Passage(*fields, True, mark.facts if mark else None, mark.unsourced if mark else ())
+    carried, unsourced = (mark.facts, mark.unsourced) if mark else (None, ())
+    return Passage(role, content, len(content), names, False, True, carried, unsourced)
 
 
 def prepared(message: BaseMessage, folded_content: str, folder: Folder) -> BaseMessage:

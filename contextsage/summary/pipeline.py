@@ -1,7 +1,7 @@
 """From messages to the draft of their summary. Every front end goes through here."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from contextsage.analysis.analyzer import Analysis, Analyzer
 from contextsage.analysis.passages import Invention
-from contextsage.marks import Mark, mark_of, ordinals_of
+from contextsage.marks import Mark, is_derived, mark_of, ordinals_of
 from contextsage.messages import content_text, role_of
 from contextsage.records import (
     CompactionKind,
@@ -22,13 +22,13 @@ from contextsage.records import (
 )
 from contextsage.steps import Steps, blocking
 from contextsage.summary.compose import Request, compose, latest_request, narrative_span
-from contextsage.summary.drafts import Draft, parent_ids
+from contextsage.summary.drafts import Draft
 from contextsage.summary.passages import passage_of, prepared
 from contextsage.summary.recorder import Recorder
 from contextsage.summary.sites import Site
 from contextsage.summary.validation import inventions_in, statuses
 from contextsage.summary.writer import Writer, Written
-from contextsage.tokens import TokenCounter, text_counter
+from contextsage.tokens import Tally, TokenCounter, text_counter
 
 _FALLBACK_NOTICE = "Some messages were removed here without being summarized."
 _FOLD_FACT_SHARE = 4
@@ -42,6 +42,8 @@ class Job:
     site: Site
     reason: TriggerReason
     generation: int
+    derived: Mapping[int, BaseMessage]
+    """The summaries and folds of `history`, by position."""
 
     @cached_property
     def ordinals(self) -> list[int]:
@@ -57,7 +59,7 @@ class Job:
             thread_id=self.site.thread_id,
             step_id=self.site.step_id(slot),
             generation=self.generation,
-            parent_ids=parent_ids(self.history, positions),
+            parent_ids=[one.id for at, one in self.derived.items() if one.id and at in positions],
             trigger_reason=self.reason,
             kept=len(self.history) - positions[0] - len(positions),
             **fields,
@@ -70,8 +72,8 @@ class Material(NamedTuple):
     positions: Sequence[int]
     analysis: Analysis
     messages: list[BaseMessage]
-    tokens: int
-    """After folding."""
+    tally: Tally
+    """Of `messages`."""
 
 
 class Allowance(NamedTuple):
@@ -94,9 +96,10 @@ class Pipeline:
 
     def job(self, history: Sequence[BaseMessage], site: Site, reason: TriggerReason) -> Job:
         """Blocks if another summarizer began the thread, to ask the store how far it got."""
-        summaries = (message for message in history if role_of(message) is Role.SUMMARY)
+        derived = {at: message for at, message in enumerate(history) if is_derived(message)}
+        summaries = (message for message in derived.values() if role_of(message) is Role.SUMMARY)
         latest = max((self._generation(summary, site) for summary in summaries), default=0)
-        return Job(history, site, reason, latest + 1)
+        return Job(history, site, reason, latest + 1, derived)
 
     def prepare(self, job: Job, positions: Sequence[int]) -> Material:
         """Finds the facts and folds what is repetitive."""
@@ -106,13 +109,13 @@ class Pipeline:
             prepared(source, folded, self.analyzer.folder)
             for source, folded in zip(sources, analysis.folded, strict=True)
         ]
-        return Material(positions, analysis, messages, self.counter(messages))
+        return Material(positions, analysis, messages, Tally(messages, self.counter))
 
     def summarize(
         self, job: Job, material: Material, writer: Writer, allowance: Allowance
     ) -> Steps[Draft]:
         """Has the model write the summary, then checks and completes it. Raises `ModelError`."""
-        written = yield from writer.write(material.messages, material.tokens)
+        written = yield from writer.write(material.messages, material.tally)
         return (yield from blocking(self._summary, job, material, written, allowance))
 
     def fall_back(self, job: Job, material: Material, allowance: Allowance) -> Draft:

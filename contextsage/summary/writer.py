@@ -12,12 +12,11 @@ from contextsage.messages import SUMMARY_PREFIX, render, role_of
 from contextsage.records import Limit, Role
 from contextsage.steps import Steps, blocking
 from contextsage.summary.asking import Ask, is_overflow, with_retries
-from contextsage.tokens import TokenCounter, longest_prefix, text_counter
+from contextsage.tokens import Tally, TokenCounter, longest_prefix, text_counter
 
 MAX_CHUNKS = 32
 _MAX_HALVINGS = 3
 _MIN_CHUNK_TOKENS = 64
-_COUNTED_TOGETHER = 50
 # The rest of the window is for the summary so far, the markup, and the counter's error.
 _CHUNK_SHARE = 0.7
 
@@ -44,25 +43,23 @@ class Writer:
     """The tokens that one prompt has for messages."""
     trim_tokens: int | None = None
 
-    def write(self, messages: Sequence[BaseMessage], tokens: int) -> Steps[Written]:
-        """Summarizes `messages`, which count `tokens`. Raises `ModelError`."""
+    def write(self, messages: Sequence[BaseMessage], tally: Tally) -> Steps[Written]:
+        """Summarizes `messages`, which `tally` has counted. Raises `ModelError`."""
         pieces = list(enumerate(messages))
-        if self.trim_tokens is not None and tokens > self.trim_tokens:
+        if self.trim_tokens is not None and tally.total > self.trim_tokens:
             pieces = yield from blocking(self._trimmed, pieces, self.trim_tokens)
-            tokens = self.trim_tokens
+            tally = yield from blocking(Tally, [message for _, message in pieces], self.counter)
         size = max(int(self.room * _CHUNK_SHARE), _MIN_CHUNK_TOKENS)
         halvings = 0
         while True:
-            chunks = (
-                [pieces] if tokens <= size else (yield from blocking(self._chunks, pieces, size))
-            )
+            chunks = yield from blocking(self._chunks, pieces, tally, size)
             try:
                 return (yield from self._write_chunks(chunks))
             except ModelError as error:
                 if not is_overflow(error.__cause__) or halvings == _MAX_HALVINGS:
                     raise
             halvings += 1
-            size = max(min(size, tokens) // 2, _MIN_CHUNK_TOKENS)
+            size = max(min(size, tally.total) // 2, _MIN_CHUNK_TOKENS)
 
     def _write_chunks(self, chunks: list[list[_Piece]]) -> Steps[Written]:
         skipped: frozenset[Limit] = frozenset()
@@ -102,24 +99,24 @@ class Writer:
             budget -= tokens
         return head + tail[::-1]
 
-    def _chunks(self, pieces: list[_Piece], size: int) -> list[list[_Piece]]:
+    def _chunks(self, pieces: list[_Piece], tally: Tally, size: int) -> list[list[_Piece]]:
         chunks: list[list[_Piece]] = [[]]
         left = size
-        for start in range(0, len(pieces), _COUNTED_TOGETHER):
-            batch = pieces[start : start + _COUNTED_TOGETHER]
-            if (tokens := self.counter([message for _, message in batch])) <= left:
+        for span, tokens in tally.batches:
+            batch = pieces[span]
+            if tokens <= left:
                 chunks[-1] += batch
                 left -= tokens
                 continue
             for index, part in (
                 (at, one) for at, whole in batch for one in self._parts(whole, size)
             ):
-                tokens = self.counter([part])
-                if tokens > left and chunks[-1]:
+                needed = self.counter([part])
+                if needed > left and chunks[-1]:
                     chunks.append([])
                     left = size
                 chunks[-1].append((index, part))
-                left -= tokens
+                left -= needed
         return chunks
 
     def _parts(self, message: BaseMessage, size: int) -> Iterator[BaseMessage]:

@@ -2,7 +2,7 @@ import hmac
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contextsage import DEFAULT_IDENTIFIER_PATTERNS
@@ -66,7 +66,7 @@ def test_with_room_every_must_keep_fact_is_restated(history):
         assert fate is Disposition.RESTATED or not finding.must_keep
 
 
-@given(st.binary(min_size=1), st.lists(st.binary(), max_size=3))
+@given(st.binary(min_size=1) | st.binary(min_size=63), st.lists(st.binary(), max_size=3))
 def test_a_signature_is_plain_hmac(key, inputs):
     signer = Fingerprinter(key)
     for data in inputs:
@@ -116,3 +116,24 @@ def test_pathological_text_gets_through_every_pattern(piece):
     assert "JOB-4412" in [one.text for one in analysis.inventions(f"JOB-4412 {text}")]
     assert "job-4410" in query_keys(text)
     assert any("JOB-4410" in pattern.findall(text) for pattern in DEFAULT_IDENTIFIER_PATTERNS)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(texts, min_size=1, max_size=4),
+    st.sampled_from([{}, {"separators": (",", ":")}, {"indent": 2}]),
+)
+def test_a_long_array_gives_every_identifier_at_its_first_place_in_any_layout(notes, layout):
+    rows = [
+        {"parcel": f"PK{40000 + n % 1500}", "weight": n % 90 + 0.5, "note": notes[n % len(notes)]}
+        for n in range(2_500)
+    ]
+    text = json.dumps(rows, ensure_ascii=False, **layout)
+    findings = analyzed([(Role.TOOL, text)]).findings
+
+    places = {one.text: one.mentions[0][1] for one in findings if one.label == "parcel"}
+    assert len(places) == 1_500
+    assert all(places[name] == text.index(name) for name in ("PK40000", "PK40777", "PK41499"))
+    for finding in findings:
+        for _, start, end in finding.mentions if finding.kind is FactKind.VALUE else ():
+            assert normalize(text[start:end]) == finding.key
