@@ -17,7 +17,10 @@ from contextsage.analysis.units import ContentKind, Unit
 # These patterns read shapes, in which every digit is a zero.
 _LEVEL = "TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|SEVERE|FINE|DBG|INF|WRN|ERR|LOG"
 _SMALL_LEVEL = "trace|debug|info|notice|warn(?:ing)?|error|fatal"
-_TIME = r"0:00?:0|0000-00-00[ T-]00[:.]00[:.]0|(?<![\w.-])0{10}(?:000|\.0{1,9})?(?=\]? )"
+_TIME = (
+    r"0:00?:0|0000-00-00[ T-]00[:.]00[:.]0|(?<![\w.-])0{10}(?:000|\.0{1,9})?(?=\]? )"
+    r"|(?<![\w./-])0{4,8}+[/T -]0{6}(?:[.,]0{3}|Z?\]?[ :])"  # a date and a time without colons
+)
 _TIMED = r"\[?(?:0000[-/.]00[-/.]00(?:\b|T0)|00?:00:00)|\[ {0,8}0{1,8}\.0{3,9}s?\]"
 _LEVELLED = (
     rf"\[?(?:{_LEVEL})\b(?! ?[=,(])|[\[<](?i:{_SMALL_LEVEL})[\]>]"

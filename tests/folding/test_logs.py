@@ -14,6 +14,7 @@ LAYOUTS = {
     "logback": "{clock}.120 [main] {level} c.s.Cart - {message}",
     "short date": "26/03/01 {clock} {level} storage.Blocks: {message}",
     "digits only": "260301 101500 {pid} {level} dfs.Node: {message}",
+    "chromium": "[{pid}:{pid}:0301/101500.120000:{level}:shop/cart.cc:88] {message}",
     "python": "{level}:shop.cart:{message}",
     "android": "03-01 {clock}.120  {pid}  {pid} {letter} Cart: {message}",
     "android brief": "{letter}/Cart( {pid}): {message}",
