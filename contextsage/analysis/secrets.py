@@ -68,6 +68,9 @@ _STATES = re.compile(
     re.IGNORECASE,
 )
 _CODE = re.compile(r"[A-Za-z_.]++[(\[]|(?:self|os|settings|config)\.|\$[{(A-Z]|[{<\[]")
+_VERDICT = re.compile(r"(?<![\w.-])PASS: ")
+_ACCOUNT = re.compile(r"user|login|account|mail|host:", re.IGNORECASE)
+_ACCOUNT_REACH = 120
 _REST_OF_WORD = re.compile(r"\S*+")
 _SHORT_TEXT = 2_000
 _REACH_BEFORE, _REACH_AFTER = 40, 4_400
@@ -150,6 +153,8 @@ def _candidates(text: str, start: int, end: int) -> Iterator[Secret]:
 
 def _labelled(match: re.Match[str]) -> Secret | None:
     """The value after a word such as "password", unless it is prose or code."""
+    if _is_verdict(match):
+        return None
     group = match.lastgroup or "bare"
     value, start = match[group], match.start(group)
     if group == "bare":
@@ -167,3 +172,10 @@ def _labelled(match: re.Match[str]) -> Secret | None:
         is_secret = random_looking and len(value) >= (_SHORTEST_KEY if match["next"] else 8)
     guessable = bool(match["password"]) or len(value) < _SHORTEST_KEY
     return Secret(start, start + len(value), guessable) if is_secret else None
+
+
+def _is_verdict(match: re.Match[str]) -> bool:
+    """Test runners print `PASS: name`. After an account's name it is a password all the same."""
+    text, start = match.string, match.start()
+    before = text[max(start - _ACCOUNT_REACH, 0) : start]
+    return bool(_VERDICT.match(text, start)) and ("PASS: " in before or not _ACCOUNT.search(before))

@@ -41,6 +41,8 @@ def test_a_key_is_traceable_and_never_restated(compacted, said, secret):
         f"Never change my password: {PASSWORD}",
         f'{{"password": "{PASSWORD}"}}',
         f"Connect to postgres://app:{PASSWORD}@db1.example.com/shop",
+        f"USER: svc_reports\nPASS: {PASSWORD}",
+        f"DB_PASS: {PASSWORD}",
         f"Mein Passwort ist {PASSWORD}",
         f"我的密码是{PASSWORD}",
     ],
@@ -74,7 +76,12 @@ def test_secrets_are_found_deep_in_a_long_log(compacted):
 
 @pytest.mark.parametrize(
     "said",
-    ["The password is incorrect for u_4471.", "next_page_token=u_4471", "token = parse(u_4471)"],
+    [
+        "The password is incorrect for u_4471.",
+        "next_page_token=u_4471",
+        "token = parse(u_4471)",
+        "--- PASS: TestUser (0.01s)\n--- PASS: u_4471 (0.02s)",
+    ],
 )
 def test_prose_and_code_about_secrets_lose_no_value(compacted, said):
     assert "u_4471" in compacted(said).text
