@@ -24,5 +24,5 @@ def _element(message: BaseMessage) -> str:
     text = escape(content_text(message))
     if isinstance(message, AIMessage):
         for call in message.tool_calls:
-            text += f"<tool_call>{escape(call['name'] + ' ' + _as_json(call['args']))}</tool_call>"
+            text += f"<call>{escape(call['name'] + ' ' + _as_json(call['args']))}</call>"
     return f'<message type="{role_of(message)!s}">{text}</message>'
