@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 from contextsage.analysis.severity import COLOUR
 from contextsage.analysis.units import Policy
 

@@ -42,8 +42,8 @@ from contextsage.records import (
 )
 
 if TYPE_CHECKING:
-    from contextsage.analysis.routes import Parsed, Parser
-    from contextsage.analysis.values import DEFAULT_IDENTIFIER_PATTERNS
+    from contextsage.analysis.facts.values import DEFAULT_IDENTIFIER_PATTERNS
+    from contextsage.analysis.folding.routes import Parsed, Parser
     from contextsage.middleware import IntelligentSummarizationMiddleware
     from contextsage.recovery import Recovery
     from contextsage.recovery.results import (
@@ -60,13 +60,13 @@ if TYPE_CHECKING:
 # Loaded on first use, so that reading the store does not wait for the agent framework to import.
 _HOMES = {
     "Backfill": "recovery.results",
-    "DEFAULT_IDENTIFIER_PATTERNS": "analysis.values",
+    "DEFAULT_IDENTIFIER_PATTERNS": "analysis.facts.values",
     "Excerpt": "recovery.results",
     "Explanation": "recovery.results",
     "IntelligentSummarizationMiddleware": "middleware",
     "MessageStatus": "recovery.results",
-    "Parsed": "analysis.routes",
-    "Parser": "analysis.routes",
+    "Parsed": "analysis.folding.routes",
+    "Parser": "analysis.folding.routes",
     "ProvenanceStore": "store",
     "Recovered": "recovery.results",
     "Recovery": "recovery",

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from contextsage.analysis.ledger import Candidate
+from contextsage.analysis.facts.ledger import Candidate
 from contextsage.fingerprints import Fingerprinter, normalize
 from contextsage.marks import Mark, mark_of
 from contextsage.messages import render

@@ -4,20 +4,20 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from contextsage.analysis.conflicts import Conflicts
-from contextsage.analysis.corrections import Corrections
-from contextsage.analysis.fields import KeyKinds
-from contextsage.analysis.folding import Folder
-from contextsage.analysis.gathering import Gatherer
-from contextsage.analysis.inventions import Sources
-from contextsage.analysis.ledger import Ledger, Use
+from contextsage.analysis.facts.conflicts import Conflicts
+from contextsage.analysis.facts.corrections import Corrections
+from contextsage.analysis.facts.fields import KeyKinds
+from contextsage.analysis.facts.gathering import Gatherer
+from contextsage.analysis.facts.inventions import Sources
+from contextsage.analysis.facts.ledger import Ledger, Use
+from contextsage.analysis.facts.requirements import Requirements
+from contextsage.analysis.facts.restating import CHARACTERS_PER_TOKEN, Restater
+from contextsage.analysis.facts.secrets import MASK, Secret, blanked, find_secrets
+from contextsage.analysis.facts.values import without_escapes
+from contextsage.analysis.folding.folder import Folder
+from contextsage.analysis.folding.routes import Parser
 from contextsage.analysis.passages import SENTENCE_KINDS, Finding, Invention, Passage, Preservation
-from contextsage.analysis.requirements import Requirements
-from contextsage.analysis.restating import CHARACTERS_PER_TOKEN, Restater
-from contextsage.analysis.routes import Parser
-from contextsage.analysis.secrets import MASK, Secret, blanked, find_secrets
 from contextsage.analysis.units import ContentKind, Folded, Policy
-from contextsage.analysis.values import without_escapes
 from contextsage.errors import ConfigurationError
 from contextsage.fingerprints import normalize
 from contextsage.records import FactKind, Limit, Role

@@ -63,7 +63,7 @@ def draw_traces(traces: Sequence[Trace], values: Mapping[str, str]) -> None:
 
 def _values_in(text: str, store: "ProvenanceStore") -> dict[str, str]:
     """A sentence gives several traces, and the store cannot say which is about which value."""
-    from contextsage.analysis.queries import query_keys
+    from contextsage.analysis.facts.queries import query_keys
     from contextsage.store.journal import Journal
 
     key, values = Journal(store).fingerprinter(), {}

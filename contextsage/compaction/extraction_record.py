@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 from langchain_core.messages import BaseMessage, HumanMessage
 from pydantic import BaseModel
 
+from contextsage.analysis.facts.secrets import mask_secrets
 from contextsage.analysis.passages import Finding
-from contextsage.analysis.secrets import mask_secrets
 from contextsage.fingerprints import normalize
 from contextsage.marks import is_derived, is_recalled
 from contextsage.messages import render

@@ -13,7 +13,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 from langgraph.runtime import Runtime
 
 from contextsage.analysis.analyzer import Analyzer
-from contextsage.analysis.routes import Parser
+from contextsage.analysis.folding.routes import Parser
 from contextsage.arguments import check_optional_count
 from contextsage.errors import ConfigurationError
 from contextsage.middleware.compactor import Compactor, Hook

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from contextsage.analysis.sentences import sentence_spans
+from contextsage.analysis.statements.sentences import sentence_spans
 from contextsage.errors import CheckpointError
 from contextsage.messages import content_text
 from contextsage.records import Compaction

@@ -9,7 +9,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from contextsage.analysis.secrets import mask_secrets
+from contextsage.analysis.facts.secrets import mask_secrets
 from contextsage.arguments import check_count
 from contextsage.errors import ConfigurationError, ContextSageError
 from contextsage.marks import PENDING_KEY, RECALL_TAG, is_recalled

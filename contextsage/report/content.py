@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from contextsage.analysis.secrets import find_secrets
+from contextsage.analysis.facts.secrets import find_secrets
 from contextsage.messages import render
 from contextsage.recovery.api import Recovery, library_of
 from contextsage.recovery.results import Recovered

@@ -87,7 +87,7 @@ def trace(database: Database, text: str, thread_id: str | None, window: Window) 
 def _fact_ids(key: Fingerprinter, text: str) -> list[bytes]:
     """What `text` may stand for: a fact ID, a whole fact, then the facts inside it."""
     # The analysis takes a while to import, and only a trace needs it.
-    from contextsage.analysis.queries import query_keys
+    from contextsage.analysis.facts.queries import query_keys
 
     literal = [bytes.fromhex(text.strip())] if _FACT_ID.fullmatch(text.strip()) else []
     return list(dict.fromkeys([*literal, *map(key.fact, query_keys(text))]))

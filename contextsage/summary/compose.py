@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from contextsage.analysis.analyzer import Analysis
+from contextsage.analysis.facts.secrets import mask_secrets
 from contextsage.analysis.passages import Preservation
-from contextsage.analysis.secrets import mask_secrets
 from contextsage.marks import mark_of
 from contextsage.messages import SUMMARY_PREFIX, content_text, role_of
 from contextsage.records import Role

@@ -4,7 +4,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 from contextsage.analysis.passages import Passage
 from contextsage.marks import MARK_KEY, is_recalled, mark_of
 from contextsage.messages import content_text, render, role_of

@@ -45,7 +45,7 @@ def test_the_policy_sets_the_default_budget(compacted):
 
 
 def test_past_the_limit_on_mentions_the_agent_goes_on_and_says_so(compacted, monkeypatch):
-    monkeypatch.setattr("contextsage.analysis.ledger.MAX_MENTIONS", 50)
+    monkeypatch.setattr("contextsage.analysis.facts.ledger.MAX_MENTIONS", 50)
     thread = compacted(*output(LISTING), "Look at INC-9931.")
 
     assert (

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from contextsage import DEFAULT_IDENTIFIER_PATTERNS
 from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.facts.queries import query_keys
+from contextsage.analysis.facts.secrets import find_secrets
 from contextsage.analysis.passages import Passage
-from contextsage.analysis.queries import query_keys
-from contextsage.analysis.secrets import find_secrets
 from contextsage.fingerprints import Fingerprinter, normalize
 from contextsage.records import Disposition, FactKind, Role
 

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from contextsage import Parsed
-from contextsage.analysis import thresholds
+from contextsage.analysis.folding import thresholds
 from tests.folding.texts import entry, fenced, functions, orders_json, routine
 from tests.middleware.conftest import Rig
 from tests.support import call

@@ -2,7 +2,7 @@ import ast
 
 import pytest
 
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 from contextsage.errors import ConfigurationError
 from tests.folding.texts import clock, fenced, fold, functions, kinds
 

@@ -1,6 +1,6 @@
 import pytest
 
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 from contextsage.analysis.units import Policy
 from contextsage.errors import ConfigurationError
 from tests.folding.texts import entry, fenced, fold, functions, kinds, orders_json, routine

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 from contextsage.analysis.severity import error_lines
 from tests.folding.texts import entry, fenced, routine, word
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 from contextsage.analysis.severity import error_lines
 from contextsage.analysis.units import Policy
 from tests.folding.texts import entry, functions, orders_json, routine, word

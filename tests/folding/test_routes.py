@@ -3,7 +3,7 @@ import re
 import pytest
 
 from contextsage import Parsed, Parser
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 from contextsage.errors import ConfigurationError
 from tests.folding.texts import fenced, fold, kinds, routine
 

@@ -2,7 +2,7 @@
 
 import json
 
-from contextsage.analysis.folding import Folder
+from contextsage.analysis.folding.folder import Folder
 
 
 def fold(text, policy="balanced", **options):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from contextsage.analysis.sentences import sentence_spans
+from contextsage.analysis.statements.sentences import sentence_spans
 
 
 def sentences(text, *bounds):

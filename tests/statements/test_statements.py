@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.statements import MEASURES, read_examples
-from contextsage.analysis.statements import MAX_STATEMENT_CHARACTERS, find_statements
+from contextsage.analysis.statements.finder import MAX_STATEMENT_CHARACTERS, find_statements
 from contextsage.records import FactKind, Role
 
 DEVELOPMENT = read_examples("development")

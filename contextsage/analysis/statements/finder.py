@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from contextsage.analysis.languages import Language, languages, plain_form, plain_words
-from contextsage.analysis.prose import Sentence, own_sentences
+from contextsage.analysis.statements.languages import Language, languages, plain_form, plain_words
+from contextsage.analysis.statements.prose import Sentence, own_sentences
 from contextsage.records import FactKind, Role
 
 MAX_STATEMENT_CHARACTERS = 400

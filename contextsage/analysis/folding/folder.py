@@ -3,28 +3,31 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from contextsage.analysis import thresholds
-from contextsage.analysis.blobs import SHORTEST_BLOB, without_blobs
-from contextsage.analysis.code import code_unit, find_code
-from contextsage.analysis.code_hints import (
-    DEFAULT_CODE_LANGUAGES,
+from contextsage.analysis.folding import thresholds
+from contextsage.analysis.folding.blobs import SHORTEST_BLOB, without_blobs
+from contextsage.analysis.folding.code import code_unit, find_code
+from contextsage.analysis.folding.code_hints import (
     checked_languages,
     language_named,
     looks_like_code,
 )
-from contextsage.analysis.fences import Fence, fences
-from contextsage.analysis.json_folding import find_inline_json, find_json_blocks
-from contextsage.analysis.json_spans import is_json
-from contextsage.analysis.logs import begins_as_log, find_logs, find_repetitions
-from contextsage.analysis.reading import Finder, Reading, divided
-from contextsage.analysis.routes import FenceRoutes, Router, Routes, find_routed, parsed_unit
-from contextsage.analysis.shortening import shortened
-from contextsage.analysis.tables import find_tables
+from contextsage.analysis.folding.fences import Fence, fences
+from contextsage.analysis.folding.json_folding import find_inline_json, find_json_blocks
+from contextsage.analysis.folding.json_spans import is_json
+from contextsage.analysis.folding.logs import begins_as_log, find_logs, find_repetitions
+from contextsage.analysis.folding.reading import Finder, Reading, divided
+from contextsage.analysis.folding.routes import (
+    FenceRoutes,
+    Router,
+    Routes,
+    find_routed,
+    parsed_unit,
+)
+from contextsage.analysis.folding.shortening import shortened
+from contextsage.analysis.folding.tables import find_tables
 from contextsage.analysis.units import ContentKind, Folded, Policy, Unit
 from contextsage.errors import ConfigurationError
 from contextsage.records import Limit
-
-__all__ = ["DEFAULT_CODE_LANGUAGES", "Folder"]
 
 _DATA_FENCES = frozenset(
     {"", "text", "txt", "plain", "plaintext", "markdown", "md", "csv", "tsv", "table"}

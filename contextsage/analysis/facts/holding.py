@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from contextsage.analysis.ledger import Candidate
+from contextsage.analysis.facts.ledger import Candidate
+from contextsage.analysis.facts.presence import find_whole
+from contextsage.analysis.facts.values import Shape, tokens
 from contextsage.analysis.passages import SENTENCE_KINDS
-from contextsage.analysis.presence import find_whole
-from contextsage.analysis.values import Shape, tokens
 from contextsage.fingerprints import normalize
 from contextsage.records import FactKind
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from contextsage.analysis.lines import Lines
-from contextsage.analysis.outliers import Selection, selection
-from contextsage.analysis.reading import Reading
-from contextsage.analysis.thresholds import BULK_ITEMS, Thresholds
+from contextsage.analysis.folding.lines import Lines
+from contextsage.analysis.folding.outliers import Selection, selection
+from contextsage.analysis.folding.reading import Reading
+from contextsage.analysis.folding.thresholds import BULK_ITEMS, Thresholds
 from contextsage.analysis.units import ContentKind, Unit
 
 _ALIGNED = "  "

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from contextsage.analysis.ledger import Candidate, Ledger, Use
+from contextsage.analysis.facts.ledger import Candidate, Ledger, Use
+from contextsage.analysis.facts.values import (
+    DEFAULT_IDENTIFIER_PATTERNS,
+    MAX_VALUE_CHARACTERS,
+    Shape,
+)
 from contextsage.analysis.units import Unit
-from contextsage.analysis.values import DEFAULT_IDENTIFIER_PATTERNS, MAX_VALUE_CHARACTERS, Shape
 from contextsage.errors import ConfigurationError
 from contextsage.records import FactKind
 

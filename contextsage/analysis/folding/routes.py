@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from contextsage.analysis.reading import Reading
+from contextsage.analysis.folding.reading import Reading
 from contextsage.analysis.units import ContentKind, Unit
 from contextsage.errors import ConfigurationError
 

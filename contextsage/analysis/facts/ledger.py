@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from contextsage.analysis.passages import Finding
-from contextsage.analysis.values import (
+from contextsage.analysis.facts.values import (
     MAX_VALUE_CHARACTERS,
     PLAIN_IDENTIFIER,
     Shape,
     parts_of,
     shape_of,
 )
+from contextsage.analysis.passages import Finding
 from contextsage.fingerprints import normalize
 from contextsage.records import FactKind
 

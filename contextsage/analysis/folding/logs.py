@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from contextsage.analysis.code_hints import looks_like_code
-from contextsage.analysis.lines import Lines
-from contextsage.analysis.log_folding import FRAME, Log, folded_log
-from contextsage.analysis.reading import Reading
+from contextsage.analysis.folding.code_hints import looks_like_code
+from contextsage.analysis.folding.lines import Lines
+from contextsage.analysis.folding.log_folding import FRAME, Log, folded_log
+from contextsage.analysis.folding.reading import Reading
+from contextsage.analysis.folding.tables import is_header_of
+from contextsage.analysis.folding.thresholds import BULK_ITEMS
 from contextsage.analysis.severity import COLOUR
-from contextsage.analysis.tables import is_header_of
 from contextsage.analysis.templates import Templates, shape_of
-from contextsage.analysis.thresholds import BULK_ITEMS
 from contextsage.analysis.units import ContentKind, Unit
 
 # These patterns read shapes, in which every digit is a zero.

@@ -4,10 +4,10 @@ import re
 from collections.abc import Container, Sequence
 from functools import cached_property
 
+from contextsage.analysis.facts.presence import find_whole
+from contextsage.analysis.facts.secrets import blanked, find_secrets
+from contextsage.analysis.facts.values import Shape, shape_of, tokens, without_escapes
 from contextsage.analysis.passages import Invention, Passage
-from contextsage.analysis.presence import find_whole
-from contextsage.analysis.secrets import blanked, find_secrets
-from contextsage.analysis.values import Shape, shape_of, tokens, without_escapes
 from contextsage.fingerprints import normalize
 
 _PHONE = re.compile(r"\+?[\d(][\d ().-]{7,24}\d")

@@ -6,10 +6,15 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from contextsage.analysis.log_markers import differing_values, line_numbers, marker, other_words
+from contextsage.analysis.folding.log_markers import (
+    differing_values,
+    line_numbers,
+    marker,
+    other_words,
+)
+from contextsage.analysis.folding.thresholds import BULK_ITEMS, Thresholds
 from contextsage.analysis.severity import reports_error
 from contextsage.analysis.templates import FIXED, Templates, kindred
-from contextsage.analysis.thresholds import BULK_ITEMS, Thresholds
 
 FRAME = re.compile(
     r"(?:^ ?|\t|  )(?:at [^\s(]{1,300}+(?: ?\(| \[as |(?<=\d)$)|File \"[^\"]{1,300}+\", line \d)"

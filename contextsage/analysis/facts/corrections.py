@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from contextsage.analysis.ledger import Candidate, Ledger, Use
+from contextsage.analysis.facts.ledger import Candidate, Ledger, Use
+from contextsage.analysis.facts.secrets import mask_secrets
+from contextsage.analysis.facts.values import Shape, tokens
 from contextsage.analysis.passages import Passage
-from contextsage.analysis.secrets import mask_secrets
-from contextsage.analysis.statements import Statement, find_statements
+from contextsage.analysis.statements.finder import Statement, find_statements
 from contextsage.analysis.units import ContentKind, Unit
-from contextsage.analysis.values import Shape, tokens
 from contextsage.records import FactKind
 
 _DIGITS = re.compile(r"\d+")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from contextsage.analysis.thresholds import Thresholds
+from contextsage.analysis.folding.thresholds import Thresholds
 from contextsage.analysis.units import ContentKind, Unit
 from contextsage.records import Limit
 

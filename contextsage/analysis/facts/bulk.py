@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate, compress
 
+from contextsage.analysis.facts.values import BULK_NOISE, MAX_VALUE_CHARACTERS, PLAIN_IDENTIFIER
 from contextsage.analysis.templates import shape_of as zeroed
-from contextsage.analysis.values import BULK_NOISE, MAX_VALUE_CHARACTERS, PLAIN_IDENTIFIER
 
 _BLOCK_CHARACTERS = 1_000_000
 _REST_OF_WORD = re.compile(r"\S*+")

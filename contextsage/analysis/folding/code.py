@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from contextsage.analysis.code_hints import HINT, LINE_NUMBER, hinted_languages
-from contextsage.analysis.grammars import body_rows, is_written_in
-from contextsage.analysis.lines import Lines
-from contextsage.analysis.reading import Reading
-from contextsage.analysis.thresholds import MAX_CODE_CHARACTERS
+from contextsage.analysis.folding.code_hints import HINT, LINE_NUMBER, hinted_languages
+from contextsage.analysis.folding.grammars import body_rows, is_written_in
+from contextsage.analysis.folding.lines import Lines
+from contextsage.analysis.folding.reading import Reading
+from contextsage.analysis.folding.thresholds import MAX_CODE_CHARACTERS
 from contextsage.analysis.units import ContentKind, Unit
 from contextsage.records import Limit
 

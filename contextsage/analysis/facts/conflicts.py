@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 
-from contextsage.analysis.fields import Field, KeyKind, KeyKinds
-from contextsage.analysis.ledger import Ledger, Use
-from contextsage.analysis.values import Shape, tokens
+from contextsage.analysis.facts.fields import Field, KeyKind, KeyKinds
+from contextsage.analysis.facts.ledger import Ledger, Use
+from contextsage.analysis.facts.values import Shape, tokens
 from contextsage.records import FactKind
 
 MAX_VALUES = 3

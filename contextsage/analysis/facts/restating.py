@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from contextsage.analysis.holding import held_by
-from contextsage.analysis.ledger import Candidate, Use
+from contextsage.analysis.facts.holding import held_by
+from contextsage.analysis.facts.ledger import Candidate, Use
+from contextsage.analysis.facts.values import Shape, parts_of
 from contextsage.analysis.passages import Preservation
-from contextsage.analysis.values import Shape, parts_of
 from contextsage.records import Disposition, FactKind
 
 CHARACTERS_PER_TOKEN = 4

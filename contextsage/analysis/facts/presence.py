@@ -2,7 +2,7 @@
 
 import re
 
-from contextsage.analysis.values import WORD
+from contextsage.analysis.facts.values import WORD
 
 _WORD = re.compile(f"[{WORD}]")
 # `ORD-1` is not in `ORD-1-B`, nor `1.2` in `1.2.3`, but both are in `ORD-1/1.2`.

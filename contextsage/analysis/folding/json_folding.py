@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any
 
-from contextsage.analysis.json_spans import TOO_DEEP, Documents, documents
-from contextsage.analysis.outliers import Column, Selection, selection
-from contextsage.analysis.reading import Reading
-from contextsage.analysis.thresholds import BULK_ITEMS, MAX_JSON_DEPTH
+from contextsage.analysis.folding.json_spans import TOO_DEEP, Documents, documents
+from contextsage.analysis.folding.outliers import Column, Selection, selection
+from contextsage.analysis.folding.reading import Reading
+from contextsage.analysis.folding.thresholds import BULK_ITEMS, MAX_JSON_DEPTH
 from contextsage.analysis.units import ContentKind, Unit
 from contextsage.records import Limit
 

@@ -2,9 +2,9 @@
 
 import re
 
-from contextsage.analysis.secrets import find_secrets
-from contextsage.analysis.sentences import sentence_spans
-from contextsage.analysis.values import Shape, shape_of, tokens
+from contextsage.analysis.facts.secrets import find_secrets
+from contextsage.analysis.facts.values import Shape, shape_of, tokens
+from contextsage.analysis.statements.sentences import sentence_spans
 from contextsage.fingerprints import normalize
 
 _QUOTED = re.compile(r"""(?<!\w)(["'`])([^"'`\n]{1,80})\1""")

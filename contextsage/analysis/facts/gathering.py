@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from contextsage.analysis.bulk import OTHER, novel_members, novel_stretches
-from contextsage.analysis.fields import (
+from contextsage.analysis.facts.bulk import OTHER, novel_members, novel_stretches
+from contextsage.analysis.facts.fields import (
     Field,
     KeyKind,
     KeyKinds,
@@ -16,12 +16,12 @@ from contextsage.analysis.fields import (
     pair_fields,
     table_fields,
 )
-from contextsage.analysis.ledger import Candidate, Ledger, Use
+from contextsage.analysis.facts.ledger import Candidate, Ledger, Use
+from contextsage.analysis.facts.presence import find_whole
+from contextsage.analysis.facts.values import MAX_VALUE_CHARACTERS, WORD, Shape, shape_of, tokens
 from contextsage.analysis.passages import Passage
-from contextsage.analysis.presence import find_whole
 from contextsage.analysis.severity import error_lines
 from contextsage.analysis.units import Unit
-from contextsage.analysis.values import MAX_VALUE_CHARACTERS, WORD, Shape, shape_of, tokens
 from contextsage.records import Role
 
 _USES = dict.fromkeys(Role, Use.OUTPUT) | {

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import accumulate, compress, islice, zip_longest
 from typing import Any, NamedTuple
 
+from contextsage.analysis.folding.thresholds import Thresholds
 from contextsage.analysis.severity import error_positions
 from contextsage.analysis.templates import Templates, shape_of
-from contextsage.analysis.thresholds import Thresholds
 
 Column = Sequence[Any]
 """Strings, integers, booleans and None. Other numbers are the bytes they were written as."""

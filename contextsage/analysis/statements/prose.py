@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from contextsage.analysis.sentences import sentence_spans
+from contextsage.analysis.statements.sentences import sentence_spans
 
 _BULLET = re.compile(r"(?:[-*+•–]|\d{1,2}[.)])[ \t]++(?:\[[ x]\] )?|[・•]")
 _PASTED_LINE = re.compile(

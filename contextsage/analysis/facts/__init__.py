@@ -1,0 +1,1 @@
+"""Finding values, and deciding which facts follow a summary."""

@@ -1,0 +1,1 @@
+"""Shortening what is repetitive: logs, JSON, tables and code."""

@@ -1,0 +1,1 @@
+"""Finding instructions and corrections in prose."""
