@@ -174,6 +174,16 @@ class Runner:
         return results
 
 
+def fastest(rounds: Sequence[Results], name: str) -> Results:
+    """Each system's best round. A shared machine is slow for seconds on end, so one is too few."""
+    best: Results = {}
+    for results in rounds:
+        for system, result in results.items():
+            if system not in best or result[name]["ms"] < best[system][name]["ms"]:
+                best[system] = result
+    return best
+
+
 def rows(run: Callable[..., Results], args: argparse.Namespace) -> Iterator[Row]:
     if "recall" in args.only:
         names = [path.stem for path in args.files]
@@ -183,7 +193,7 @@ def rows(run: Callable[..., Results], args: argparse.Namespace) -> Iterator[Row]
     if "speed" in args.only or "scale" in args.only:
         for name in WORKLOADS:
             options = ("speed", "--runs", args.runs, "--only", name)
-            small = run(*options)
+            small = fastest([run(*options) for _ in range(args.rounds)], name)
             yield from speed_rows(small, name)
             if "scale" in args.only:
                 yield from scale_rows(small, run(*options, "--scale", SCALE), name)
@@ -198,6 +208,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--namesake", metavar="PYTHON", help="has PyPI's `contextsage` installed")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--runs", type=int, default=3, help="the best of this many times counts")
+    parser.add_argument("--rounds", type=int, default=5, help="processes for each small workload")
     parser.add_argument("--timeout", type=float, default=900, help="seconds for each process")
     args = parser.parse_args()
     args.files = [path.absolute() for path in args.files]
@@ -205,8 +216,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no such file: {', '.join(missing)}")
     if len({path.stem for path in args.files}) < len(args.files):
         parser.error("the files need different names, which label their rows")
-    if args.runs < 1:
-        parser.error("--runs must be at least 1")
+    if min(args.runs, args.rounds) < 1:
+        parser.error("--runs and --rounds must be at least 1")
     if args.namesake:
         python = shutil.which(args.namesake) or parser.error(f"no such program: {args.namesake}")
         args.namesake = str(Path(python).absolute())  # resolving the link would leave its venv

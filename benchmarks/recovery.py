@@ -8,9 +8,9 @@ import argparse
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import count
-from pathlib import Path
 
 from langchain.agents import create_agent
 from langchain_core.language_models import FakeListChatModel
@@ -24,6 +24,9 @@ from contextsage.report import render_report
 THREAD = "long"
 TRIGGER_MESSAGES = 60
 KEEP_MESSAGES = 10
+
+Operation = Callable[[], bool]
+"""Says whether its answer was right."""
 
 
 def turn(number: int) -> list[BaseMessage]:
@@ -55,18 +58,21 @@ def talk(store: ProvenanceStore, saver: SqliteSaver, messages: int) -> list[Base
     return said
 
 
-def measure(operation: Callable[[], bool], repeats: int) -> float:
-    """The least CPU time, in milliseconds."""
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        if not operation():
-            raise SystemExit("An operation gave a wrong answer.")
-        times.append(time.process_time() - started)
-    return min(times) * 1000
+def milliseconds(operation: Operation) -> float:
+    """Of CPU time."""
+    started = time.process_time()
+    if not operation():
+        raise SystemExit("An operation gave a wrong answer.")
+    return (time.process_time() - started) * 1000
 
 
-def peak_megabytes(operation: Callable[[], bool]) -> float:
+def least_times(operations: Sequence[Operation], repeats: int) -> list[float]:
+    """They take turns, so that whatever else the machine does slows them all alike."""
+    rounds = [list(map(milliseconds, operations)) for _ in range(repeats)]
+    return list(map(min, zip(*rounds, strict=True)))
+
+
+def peak_megabytes(operation: Operation) -> float:
     """The most that Python had allocated for the operation at one time."""
     tracemalloc.start()
     operation()
@@ -75,11 +81,13 @@ def peak_megabytes(operation: Callable[[], bool]) -> float:
     return peak / 1e6
 
 
-def figures(folder: Path, messages: int, repeats: int) -> dict[str, float]:
-    """Every measure, for a thread of that many messages."""
+@contextmanager
+def operations_on(messages: int) -> Iterator[dict[str, Operation]]:
+    """What can be done with a thread of that many messages."""
     with (
-        ProvenanceStore(folder / "store.db") as store,
-        SqliteSaver.from_conn_string(str(folder / "checkpoints.db")) as saver,
+        tempfile.TemporaryDirectory() as folder,
+        ProvenanceStore(f"{folder}/store.db") as store,
+        SqliteSaver.from_conn_string(f"{folder}/checkpoints.db") as saver,
     ):
         said = talk(store, saver, messages)
         recovery, records = Recovery(store, saver), store.history(THREAD)
@@ -102,41 +110,42 @@ def figures(folder: Path, messages: int, repeats: int) -> dict[str, float]:
             return said[2].id in render_report(store, THREAD, recovery)
 
         def backfill() -> bool:
-            with ProvenanceStore(folder / f"backfill-{next(attempts)}.db") as empty:
+            with ProvenanceStore(f"{folder}/backfill-{next(attempts)}.db") as empty:
                 return Recovery(empty, saver).backfill(THREAD).records == len(records)
 
-        return {
-            "Generations": len(records),
-            "`transcript`, ms": measure(transcript, repeats),
-            "`transcript`, peak MB": peak_megabytes(transcript),
-            "`messages`, ms": measure(sources, repeats),
-            "`fact`, ms": measure(fact, repeats),
-            "`search`, ms": measure(search, repeats),
-            "`report` with content, ms": measure(report, 1),
-            "`verify`, ms": measure(lambda: recovery.verify(THREAD).ok, 1),
-            "`backfill`, ms": measure(backfill, 1),
+        yield {
+            "`transcript`": transcript,
+            "`messages`": sources,
+            "`fact`": fact,
+            "`search`": search,
+            "`report` with content": report,
+            "`verify`": lambda: recovery.verify(THREAD).ok,
+            "`backfill`": backfill,
         }
+
+
+def show(measure: str, figures: Sequence[float]) -> None:
+    cells = " | ".join(f"{figure:,.0f}" for figure in figures)
+    print(f"| {measure} | {cells} | {figures[-1] / figures[0]:.1f}× |", flush=True)
 
 
 def main() -> None:
     """Prints a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, nargs="+", default=[1_000, 10_000])
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     sizes = sorted(arguments.messages)
     if sizes[0] < 2 * TRIGGER_MESSAGES:
         parser.error(f"--messages must be {2 * TRIGGER_MESSAGES} or more")
-    columns = []
-    for size in sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            columns.append(figures(Path(folder), size, arguments.repeats))
     headings = " | ".join(f"{size:,} messages" for size in sizes)
     print(f"| Measure | {headings} | Growth (linear is {sizes[-1] / sizes[0]:.1f}×) |")
     print("|---" * (len(sizes) + 2) + "|")
-    for name in columns[0]:
-        cells = " | ".join(f"{column[name]:,.0f}" for column in columns)
-        print(f"| {name} | {cells} | {columns[-1][name] / columns[0][name]:.1f}× |")
+    with ExitStack() as stack:
+        threads = [stack.enter_context(operations_on(size)) for size in sizes]
+        for name in threads[0]:
+            show(f"{name}, ms", least_times([one[name] for one in threads], arguments.repeats))
+        show("`transcript`, peak MB", [peak_megabytes(one["`transcript`"]) for one in threads])
 
 
 if __name__ == "__main__":

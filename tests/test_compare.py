@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.compare import recall_rows, scale_rows, speed_rows
+from benchmarks.compare import fastest, recall_rows, scale_rows, speed_rows
 
 
 def verdicts(rows):
@@ -20,6 +20,11 @@ def test_speed_is_judged_against_the_namesake_and_the_limits():
     assert verdicts(speed_rows(fast, "logs")) == ["met", "**missed**"]
     assert verdicts(speed_rows(slow, "logs")) == ["**missed**", "met"]
     assert verdicts(speed_rows({"contextsage": timed(1)}, "logs")) == ["not measured", "met"]
+
+
+def test_each_system_is_given_its_own_best_round():
+    rounds = [{"ours": timed(9), "peer": timed(50)}, {"ours": timed(7), "peer": timed(60)}, {}]
+    assert fastest(rounds, "logs") == {"ours": timed(7), "peer": timed(50)}
 
 
 def test_memory_growth_leaves_out_what_the_imports_take():
