@@ -193,10 +193,11 @@ def rows(run: Callable[..., Results], args: argparse.Namespace) -> Iterator[Row]
     if "speed" in args.only or "scale" in args.only:
         for name in WORKLOADS:
             options = ("speed", "--runs", args.runs, "--only", name)
-            small = fastest([run(*options) for _ in range(args.rounds)], name)
-            yield from speed_rows(small, name)
+            rounds = [run(*options) for _ in range(args.rounds)]
+            yield from speed_rows(fastest(rounds, name), name)
             if "scale" in args.only:
-                yield from scale_rows(small, run(*options, "--scale", SCALE), name)
+                # One round of each size, back to back: the best of many would favour the small one.
+                yield from scale_rows(rounds[-1], run(*options, "--scale", SCALE), name)
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -5,12 +5,14 @@ Each operation is then timed on it, and its answer is checked.
 """
 
 import argparse
+import cProfile
 import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from statistics import fmean
 
 from langchain.agents import create_agent
 from langchain_core.language_models import FakeListChatModel
@@ -66,10 +68,21 @@ def milliseconds(operation: Operation) -> float:
     return (time.process_time() - started) * 1000
 
 
-def least_times(operations: Sequence[Operation], repeats: int) -> list[float]:
-    """They take turns, so that whatever else the machine does slows them all alike."""
-    rounds = [list(map(milliseconds, operations)) for _ in range(repeats)]
-    return list(map(min, zip(*rounds, strict=True)))
+def mean_times(operations: Sequence[Operation], sizes: Sequence[int]) -> list[float]:
+    """Each size does the same work in all. The best of a few short calls would escape the
+    garbage collector and the machine's slow spells, which a long call cannot.
+    """
+    return [
+        fmean(milliseconds(operation) for _ in range(max(sizes) // size))
+        for operation, size in zip(operations, sizes, strict=True)
+    ]
+
+
+def thousand_calls(operation: Operation) -> float:
+    """How many functions it calls: a measure of work that no other load changes."""
+    profile = cProfile.Profile()
+    profile.runcall(operation)
+    return sum(entry.callcount for entry in profile.getstats()) / 1000
 
 
 def peak_megabytes(operation: Operation) -> float:
@@ -133,7 +146,6 @@ def main() -> None:
     """Prints a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, nargs="+", default=[1_000, 10_000])
-    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     sizes = sorted(arguments.messages)
     if sizes[0] < 2 * TRIGGER_MESSAGES:
@@ -144,8 +156,10 @@ def main() -> None:
     with ExitStack() as stack:
         threads = [stack.enter_context(operations_on(size)) for size in sizes]
         for name in threads[0]:
-            show(f"{name}, ms", least_times([one[name] for one in threads], arguments.repeats))
-        show("`transcript`, peak MB", [peak_megabytes(one["`transcript`"]) for one in threads])
+            show(f"{name}, ms", mean_times([one[name] for one in threads], sizes))
+        transcripts = [one["`transcript`"] for one in threads]
+        show("`transcript`, thousand function calls", list(map(thousand_calls, transcripts)))
+        show("`transcript`, peak MB", list(map(peak_megabytes, transcripts)))
 
 
 if __name__ == "__main__":
