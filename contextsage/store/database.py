@@ -27,7 +27,11 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection | None]:
-        """One snapshot of the store, or None if there is no store yet. It changes nothing."""
+        """One snapshot of the store, or None if there is no store yet. It changes nothing.
+
+        Fetch a result whole before decoding it, or close it. An error that leaves one half read
+        keeps SQLite's pooled connection on this snapshot, even after the transaction has ended.
+        """
         with self._failing_to("read"):
             if self.backend.is_absent():
                 self._has_version_table = False

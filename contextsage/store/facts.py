@@ -68,7 +68,7 @@ def notable_facts(connection: Connection, record: AnyRow) -> list[Fact]:
     query = FACTS.where(_belongs(facts, record), _NOTABLE).order_by(facts.c.number)
     numbers = select(facts.c.number).where(_belongs(facts, record), _NOTABLE)
     places = _mentions(connection, record, mentions.c.number.in_(numbers))
-    return values.facts_of(record, connection.execute(query), places)
+    return values.facts_of(record, connection.execute(query).all(), places)
 
 
 def sourced(connection: Connection, thread_key: int, fact_ids: Collection[bytes]) -> set[bytes]:

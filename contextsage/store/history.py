@@ -55,7 +55,7 @@ def find_record(connection: Connection | None, summary_id: str, thread_id: str |
         query = query.where(compactions.c.thread_key == codes.id_key(thread_id))
     found = [
         row
-        for row in (connection.execute(query.limit(2)) if connection else ())
+        for row in (connection.execute(query.limit(2)).all() if connection else ())
         if row.summary_id == summary_id and thread_id in (None, row.thread_id)
     ]
     if not found:
@@ -113,7 +113,8 @@ def list_lineage(connection: Connection, record: AnyRow, window: Window) -> Page
     """The original messages behind a record, in the order said."""
     in_thread = compactions.c.thread_key == record.thread_key
     named = select(compactions.c.sequence, compactions.c.summary_id).where(in_thread)
-    summary_ids = {codes.stored(int, number): name for number, name in connection.execute(named)}
+    names = connection.execute(named).all()
+    summary_ids = {codes.stored(int, number): name for number, name in names}
     ancestry = sorted(_ancestry(connection, record, summary_ids))
     query = select(sources).where(
         sources.c.thread_key == record.thread_key,
@@ -140,7 +141,7 @@ def _ancestry(connection: Connection, record: AnyRow, summary_ids: dict[int, str
         sources.c.thread_key == record.thread_key, sources.c.derived == 1
     )
     builds_on = defaultdict(set)
-    for sequence, message_id in connection.execute(derived):
+    for sequence, message_id in connection.execute(derived).all():
         if message_id in sequences:
             builds_on[sequence].add(sequences[message_id])
     reached, frontier = {record.sequence}, [record.sequence]
@@ -157,6 +158,7 @@ def _by_sequence(
     places = [(record.thread_key, codes.stored(int, record.sequence)) for record in records]
     (thread_key, first), (_, last) = min(places), max(places)
     grouped = defaultdict(list)
-    for row in connection.execute(query, {"thread_key": thread_key, "first": first, "last": last}):
+    bounds = {"thread_key": thread_key, "first": first, "last": last}
+    for row in connection.execute(query, bounds).all():
         grouped[row.sequence].append(row)
     return grouped

@@ -193,7 +193,7 @@ class _Audit:
         return query.where(erasures.c.thread_tag == chain.thread_tag(self._key, thread_id))
 
     def _tombstones_of(self, thread_id: str, chain_id: str) -> Rows:
-        rows = self._connection.execute(self._erasures(thread_id))
+        rows = self._connection.execute(self._erasures(thread_id)).all()
         return [row for row in rows if self._is_authentic(row) and row.chain_id.hex() == chain_id]
 
     def _is_authentic(self, tombstone: AnyRow) -> bool:

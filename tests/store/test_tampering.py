@@ -1,6 +1,6 @@
 """Edits made round the store, by someone who does not have the key."""
 
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 
@@ -138,13 +138,16 @@ def test_a_value_of_the_wrong_type_is_found_and_crashes_no_query(
         edit(database_url, f"UPDATE {table.name} SET {column.name} = {value} WHERE {where}")
 
         assert filled.verify().model_dump_json().startswith('{"ok":false'), column
+        errors = []  # They keep alive any unfinished query, which would pin the damaged snapshot.
         for read in READS.values():
-            with suppress(ContextSageError):
+            try:
                 read(filled)
+            except ContextSageError as error:
+                errors.append(error)
         edit(database_url, f"DELETE FROM {table.name} WHERE {column.name} = {value}")
         with editing(database_url) as connection:
             connection.execute(table.insert(), row)
-    assert filled.verify().ok
+        assert filled.verify().ok, column
 
 
 def test_a_removed_record_breaks_the_chain_at_the_next(filled, database_url):
