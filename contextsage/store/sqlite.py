@@ -51,14 +51,12 @@ class SQLite(Backend):
     def is_absent(self) -> bool:
         if self._path is None:
             return False
-        try:
-            inode = self._path.stat().st_ino
-        except FileNotFoundError:
-            inode = None
-        if inode is None or self._inode not in (None, inode):
+        # In this order, so that a file which another thread makes meanwhile does not seem deleted.
+        opened, inode = self._inode, _inode_of(self._path)
+        if opened not in (None, inode):
             # Pooled connections would go on writing to a file that was deleted or replaced.
+            self._inode = None
             self.close()
-        self._inode = inode
         return inode is None
 
     @contextmanager
@@ -133,6 +131,8 @@ class SQLite(Backend):
         if not write and self._borrowed is None and self._path and _is_sealed(self._path):
             engine = _engine(f"{self._path.as_uri()}?immutable=1", poolclass=NullPool)
         with self._turn, engine.connect() as connection:
+            if self._path and self._inode is None:
+                self._inode = _inode_of(self._path)
             driver = _driver(connection)
             with _busy_timeout(driver, self.wait_seconds):
                 yield connection, driver
@@ -172,6 +172,13 @@ def _driver(connection: Connection) -> sqlite3.Connection:
 
 def _pragma(driver: sqlite3.Connection, name: str) -> Any:
     return driver.execute(f"PRAGMA {name}").fetchall()[0][0]
+
+
+def _inode_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _is_sealed(path: Path) -> bool:

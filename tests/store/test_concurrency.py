@@ -64,6 +64,20 @@ def test_eight_threads_start_on_an_empty_database_and_write_one_thread(
     assert_one_whole_chain(database_url, key, tmp_path)
 
 
+def test_threads_that_race_to_make_the_file_leave_no_connection_open(tmp_path):
+    barrier = threading.Barrier(len(NAMES))
+
+    def write(store, name):
+        barrier.wait(PATIENCE_SECONDS)
+        record(store, entry(name))
+
+    with ThreadPoolExecutor(len(NAMES)) as pool:
+        for attempt in range(20):
+            with ProvenanceStore(tmp_path / f"{attempt}.db", key=KEY) as store:
+                list(pool.map(write, [store] * len(NAMES), NAMES))
+            assert not list(tmp_path.glob("*-wal"))  # the last connection to close removes it
+
+
 def test_threads_set_up_different_databases_at_once():
     def set_up(name):
         with ProvenanceStore(f"{name}.db", key=KEY) as store:
