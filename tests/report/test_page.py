@@ -147,6 +147,7 @@ def test_the_keyboard_alone_reaches_a_source_and_comes_back(page):
     assert focused(page) == "ORD-1001"
     page.keyboard.press("Enter")
     assert page.is_visible("#message mark")
+    assert focused(page) == "close"
     page.keyboard.press("Escape")
     assert not page.is_visible("#detail")
     assert focused(page) == "ORD-1001"
