@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import repeat
 
 import pytest
 
@@ -66,15 +67,10 @@ def test_eight_threads_start_on_an_empty_database_and_write_one_thread(
 
 def test_threads_that_race_to_make_the_file_leave_no_connection_open(tmp_path):
     barrier = threading.Barrier(len(NAMES))
-
-    def write(store, name):
-        barrier.wait(PATIENCE_SECONDS)
-        record(store, entry(name))
-
     with ThreadPoolExecutor(len(NAMES)) as pool:
         for attempt in range(20):
             with ProvenanceStore(tmp_path / f"{attempt}.db", key=KEY) as store:
-                list(pool.map(write, [store] * len(NAMES), NAMES))
+                list(pool.map(workers.write_some, repeat(store), NAMES, repeat(barrier)))
             assert not list(tmp_path.glob("*-wal"))  # the last connection to close removes it
 
 
