@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint docs wheel test-live bench bench-store bench-recovery constraints
+.PHONY: demo test test-newest test-lowest lint docs wheel test-models test-live bench bench-findings bench-meaning bench-store bench-recovery constraints
 
 demo: .venv/.runtime
 	$(BIN)/contextsage demo
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal -rs
+
+# The core tests on the newest supported Python, and with the lowest declared dependencies.
+test-newest test-lowest: test-%: .venv/.dev
+	bash .ci/test-core $*
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -23,14 +27,31 @@ docs: .venv/.dev
 wheel: .venv/.dev
 	PYTHON=$(BIN)/python bash .ci/check-wheel
 
+# The local checker with the smallest real model, which is downloaded before the tests start.
+test-models: .venv-models/.installed
+	.venv-models/bin/python -m tests.live.entailment_model
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 .venv-models/bin/pytest -m models -rs tests/live
+
 # Downloads a small real model and PyTorch, so CI leaves it out.
 test-live: .venv/.dev
 	$(INSTALL) --editable '.[live]'
-	CONVERSATIONS='$(CONVERSATIONS)' $(BIN)/pytest -m live --force-enable-socket --capture=no tests/live
+	CONVERSATIONS='$(CONVERSATIONS)' $(BIN)/pytest -m live --force-enable-socket --capture=no \
+		--timeout=3600 tests/live
 
 # CONVERSATIONS: files in OpenAI chat format. NAMESAKE: a Python that has the other `contextsage`.
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.compare $(CONVERSATIONS) $(if $(NAMESAKE),--namesake $(NAMESAKE))
+
+# COMPACTIONS: a file of real summaries, as benchmarks/real_summaries.py describes. It is optional.
+bench-meaning: .venv/.dev
+	$(BIN)/python -m benchmarks.meaning contextsage $(CONVERSATIONS)
+	$(BIN)/python -m benchmarks.meaning langchain $(CONVERSATIONS)
+	$(if $(COMPACTIONS),$(BIN)/python -m benchmarks.real_summaries $(COMPACTIONS))
+	$(BIN)/python -m benchmarks.endurance $(CONVERSATIONS)
+
+# SUMMARIES: a file as benchmarks/findings.py describes. OPTIONS: that script's other arguments.
+bench-findings: .venv-models/.installed
+	.venv-models/bin/python -m benchmarks.findings $(SUMMARIES) $(OPTIONS)
 
 bench-store: .venv/.dev
 	$(BIN)/python -m benchmarks.store
@@ -53,3 +74,11 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev,postgres,prov]'
 	touch $@ .venv/.runtime
+
+# PyTorch stays out of .venv, so that the other tests show that nothing else needs it.
+.venv-models/.installed: pyproject.toml constraints.txt .ci/models-constraints.txt
+	$(PYTHON) -m venv .venv-models
+	.venv-models/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt --constraint .ci/models-constraints.txt \
+		--editable '.[dev,postgres,models]'
+	touch $@

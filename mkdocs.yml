@@ -15,11 +15,15 @@ nav:
       - trace.md
       - recover.md
       - audit.md
+      - actions.md
       - search.md
   - Summarizing:
       - configuration.md
       - langchain.md
+      - working-state.md
       - facts.md
+      - findings.md
+      - checkers.md
       - folding.md
       - primitives.md
   - Running it:
@@ -33,3 +37,4 @@ nav:
       - schema.md
       - formats.md
       - chain.md
+      - architecture.md

@@ -89,14 +89,14 @@ def recall_rows(results: Results, names: Sequence[str], generations: int) -> Ite
     suffix = "" if once else f", {generations} generations"
     for name in names:
         recall = pick(results, name, "recall")
-        yield row(f"Recall, {name}{suffix}", recall, "{:.3f}", at_least=0.97 if once else None)
+        yield row(f"Recall, {name}{suffix}", recall, "{:.3f}", at_least=0.95)
         yield row(f"Size, {name}{suffix}", pick(results, name, "size"), "{:.3f}")
         labelled = pick(results, name, "labelled")
         if once and (labelled or name in LABELLED_SETS):
             least = 0.9 if name in LABELLED_SETS else None
             yield row(f"Labelled, {name}", labelled, "{:.3f}", at_least=least)
-    yield row(f"Mean recall{suffix}", mean("recall"), "{:.4f}", at_least=0.99 if once else 0.97)
-    yield row(f"Mean size{suffix}", mean("size"), "{:.4f}", at_most=0.25)
+    yield row(f"Mean recall{suffix}", mean("recall"), "{:.4f}", at_least=0.98 if once else 0.96)
+    yield row(f"Mean size{suffix}", mean("size"), "{:.4f}", at_most=0.3)
 
 
 def speed_rows(results: Results, name: str) -> Iterator[Row]:

@@ -17,9 +17,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from contextsage.analysis.folding.folder import Folder
-from contextsage.analysis.severity import COLOUR
-from contextsage.analysis.units import Policy
+from contextsage.analysis.folding.fold import TextFolder
+from contextsage.analysis.text.severity import COLOUR
+from contextsage.analysis.types import Policy
 
 
 class Result(NamedTuple):
@@ -50,7 +50,7 @@ def lines_by_event(log: Path, lines: list[str]) -> dict[str, list[str]]:
     return events
 
 
-def measure(log: Path, folder: Folder) -> Result:
+def measure(log: Path, folder: TextFolder) -> Result:
     text = log.read_bytes().decode("utf-8", "replace")
     started = time.process_time()
     folded = folder.fold(text).text
@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("--policy", choices=list(map(str, Policy)), default="balanced")
     parser.add_argument("--misses", action="store_true", help="print a line of each missed type")
     arguments = parser.parse_args()
-    folder = Folder(arguments.policy)
+    folder = TextFolder(arguments.policy)
     results = [measure(log, folder) for log in arguments.logs]
     print_table(results)
     if arguments.misses:

@@ -73,11 +73,16 @@ def needed(replaced: str, visible: str, later: list[BaseMessage]) -> set[str]:
 
 
 def conversations(path: Path) -> Iterator[list[BaseMessage]]:
+    return (messages for _, messages in numbered(path))
+
+
+def numbered(path: Path) -> Iterator[tuple[int, list[BaseMessage]]]:
+    """Yields each conversation with the number of its line."""
     with path.open(encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, start=1):
             try:
                 if line.strip():
-                    yield convert_to_messages(json.loads(line)["messages"])
+                    yield number, convert_to_messages(json.loads(line)["messages"])
             except (ValueError, KeyError, TypeError, NotImplementedError) as error:
                 raise SystemExit(
                     f'{path}, line {number}: not {{"messages": [...]}} in OpenAI chat format'

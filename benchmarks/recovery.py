@@ -1,10 +1,11 @@
-"""How recovery's time and memory grow with the length of a thread.
+"""Measures how recovery's time and memory grow with the length of a thread.
 
 A real agent talks until the thread has the given number of messages, with a SQLite checkpointer.
 Each operation is then timed on it, and its answer is checked.
 """
 
 import argparse
+import asyncio
 import cProfile
 import tempfile
 import time
@@ -28,11 +29,11 @@ TRIGGER_MESSAGES = 60
 KEEP_MESSAGES = 10
 
 Operation = Callable[[], bool]
-"""Says whether its answer was right."""
+"""An operation returns whether its answer was right."""
 
 
-def turn(number: int) -> list[BaseMessage]:
-    """A question, a tool call and its result. The agent's reply makes it four messages."""
+def make_turn(number: int) -> list[BaseMessage]:
+    """Returns a question, a tool call and its result. The agent's reply is the fourth message."""
     order, call_id = f"ORD-{100_000 + number}", f"call-{number}"
     result = f'{{"order_id": "{order}", "tracking": "TRK{700_000 + number}", "status": "shipped"}}'
     return [
@@ -55,38 +56,40 @@ def talk(store: ProvenanceStore, saver: SqliteSaver, messages: int) -> list[Base
     config: RunnableConfig = {"configurable": {"thread_id": THREAD}}
     said: list[BaseMessage] = []
     for number in range(messages // 4):
-        given = turn(number)
+        given = make_turn(number)
         said += [*given, agent.invoke({"messages": given}, config)["messages"][-1]]
     return said
 
 
-def milliseconds(operation: Operation) -> float:
-    """Of CPU time."""
+def time_once(operation: Operation) -> float:
+    """Returns the operation's CPU time in milliseconds."""
     started = time.process_time()
     if not operation():
         raise SystemExit("An operation gave a wrong answer.")
     return (time.process_time() - started) * 1000
 
 
-def mean_times(operations: Sequence[Operation], sizes: Sequence[int]) -> list[float]:
-    """Each size does the same work in all. The best of a few short calls would escape the
-    garbage collector and the machine's slow spells, which a long call cannot.
+def time_each_size(operations: Sequence[Operation], sizes: Sequence[int]) -> list[float]:
+    """Returns mean times, over as many calls as give each size the same work in all.
+
+    The best of a few short calls would escape the garbage collector and the machine's slow spells,
+    which a long call cannot.
     """
     return [
-        fmean(milliseconds(operation) for _ in range(max(sizes) // size))
+        fmean(time_once(operation) for _ in range(max(sizes) // size))
         for operation, size in zip(operations, sizes, strict=True)
     ]
 
 
-def thousand_calls(operation: Operation) -> float:
-    """How many functions it calls: a measure of work that no other load changes."""
+def count_calls(operation: Operation) -> float:
+    """Counts function calls in thousands, a measure of work that no other load changes."""
     profile = cProfile.Profile()
     profile.runcall(operation)
     return sum(entry.callcount for entry in profile.getstats()) / 1000
 
 
-def peak_megabytes(operation: Operation) -> float:
-    """The most that Python had allocated for the operation at one time."""
+def measure_peak(operation: Operation) -> float:
+    """Returns the most megabytes that Python had allocated for the operation at one time."""
     tracemalloc.start()
     operation()
     peak = tracemalloc.get_traced_memory()[1]
@@ -94,9 +97,20 @@ def peak_megabytes(operation: Operation) -> float:
     return peak / 1e6
 
 
+async def measure_stall(recovery: Recovery) -> float:
+    """Returns the longest time, in milliseconds, that `atranscript` kept other tasks waiting."""
+    task, longest = asyncio.create_task(recovery.atranscript(THREAD)), 0.0
+    while not task.done():
+        started = time.perf_counter()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.perf_counter() - started)
+    await task
+    return longest * 1000
+
+
 @contextmanager
-def operations_on(messages: int) -> Iterator[dict[str, Operation]]:
-    """What can be done with a thread of that many messages."""
+def prepare_thread(messages: int) -> Iterator[tuple[Recovery, dict[str, Operation]]]:
+    """Builds a thread of that many messages, and yields its recovery and the operations on it."""
     with (
         tempfile.TemporaryDirectory() as folder,
         ProvenanceStore(f"{folder}/store.db") as store,
@@ -126,7 +140,7 @@ def operations_on(messages: int) -> Iterator[dict[str, Operation]]:
             with ProvenanceStore(f"{folder}/backfill-{next(attempts)}.db") as empty:
                 return Recovery(empty, saver).backfill(THREAD).records == len(records)
 
-        yield {
+        operations = {
             "`transcript`": transcript,
             "`messages`": sources,
             "`fact`": fact,
@@ -135,6 +149,7 @@ def operations_on(messages: int) -> Iterator[dict[str, Operation]]:
             "`verify`": lambda: recovery.verify(THREAD).ok,
             "`backfill`": backfill,
         }
+        yield recovery, operations
 
 
 def show(measure: str, figures: Sequence[float]) -> None:
@@ -154,12 +169,15 @@ def main() -> None:
     print(f"| Measure | {headings} | Growth (linear is {sizes[-1] / sizes[0]:.1f}×) |")
     print("|---" * (len(sizes) + 2) + "|")
     with ExitStack() as stack:
-        threads = [stack.enter_context(operations_on(size)) for size in sizes]
+        prepared = [stack.enter_context(prepare_thread(size)) for size in sizes]
+        threads = [operations for _, operations in prepared]
         for name in threads[0]:
-            show(f"{name}, ms", mean_times([one[name] for one in threads], sizes))
+            show(f"{name}, ms", time_each_size([one[name] for one in threads], sizes))
         transcripts = [one["`transcript`"] for one in threads]
-        show("`transcript`, thousand function calls", list(map(thousand_calls, transcripts)))
-        show("`transcript`, peak MB", list(map(peak_megabytes, transcripts)))
+        show("`transcript`, thousand function calls", list(map(count_calls, transcripts)))
+        show("`transcript`, peak MB", list(map(measure_peak, transcripts)))
+        stalls = [asyncio.run(measure_stall(recovery)) for recovery, _ in prepared]
+        show("`atranscript`, longest stall of the event loop, ms", stalls)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def runs(passage: str) -> set[str]:
 
 
 def first_holders(replaced: dict[int, BaseMessage]) -> dict[str, int]:
-    """Each identifier that was passed to a tool, with the first message that holds it."""
+    """Maps each identifier that was passed to a tool to the first message that holds it."""
     first: dict[str, int] = {}
     for number, message in sorted(replaced.items()):
         for run in runs(text(message)):
@@ -58,7 +58,7 @@ def first_holders(replaced: dict[int, BaseMessage]) -> dict[str, int]:
 
 
 def same(recovered: BaseMessage | None, original: BaseMessage) -> bool:
-    """The file has no message IDs, and an agent adds metadata to its replies."""
+    """Compares without IDs, which the file lacks, and metadata, which an agent adds to replies."""
     added = {"id", "response_metadata"}
     return recovered is not None and (
         recovered.model_dump(exclude=added) == original.model_dump(exclude=added)
@@ -68,7 +68,7 @@ def same(recovered: BaseMessage | None, original: BaseMessage) -> bool:
 def check_thread(
     store: ProvenanceStore, recovery: Recovery, thread_id: str, originals: Sequence[BaseMessage]
 ) -> tuple[Counter[str], list[tuple[str, str]]]:
-    """The counts for one conversation, and the identifiers that do not trace to their source."""
+    """Returns one conversation's counts, and the identifiers that do not trace to their source."""
     records = store.history(thread_id)
     counts = Counter(conversations=1, compactions=len(records))
     transcript = recovery.transcript(thread_id)

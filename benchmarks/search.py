@@ -33,8 +33,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from benchmarks.harness import FixedModel
 from benchmarks.recall import KEEP, cases, conversations, holds, text
 from contextsage import IntelligentSummarizationMiddleware, ProvenanceStore, Recovery
-from contextsage.marks import is_recalled
-from contextsage.messages import render
+from contextsage.formats.marks import is_recalled
+from contextsage.formats.messages import render
 
 _WORDS = 8
 
@@ -54,7 +54,7 @@ class AskingModel(FixedModel):
 
 
 class Session:
-    """One thread of an agent that has the recall tool."""
+    """Runs one thread of an agent that has the recall tool."""
 
     def __init__(self, store: ProvenanceStore) -> None:
         self.thread_id, self._model, saver = uuid.uuid4().hex, AskingModel(), InMemorySaver()

@@ -19,7 +19,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from contextsage.analysis.statements.finder import Statement, find_statements
+from contextsage.analysis.statements.detect import Statement, find_statements
 from contextsage.records import FactKind, Role
 
 DATA = Path(__file__).with_name("statements_data")

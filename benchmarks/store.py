@@ -32,8 +32,8 @@ from benchmarks.store_data import (
     typical_entry,
 )
 from contextsage import ProvenanceStore, StoreError
-from contextsage.store.entries import Entry
-from contextsage.store.journal import Journal
+from contextsage.store.append import Entry
+from contextsage.store.internal import RecordLog
 from tests.databases import PostgresServer
 from tests.store.builders import KEY, editing
 
@@ -146,6 +146,9 @@ def lookups(units: dict[ProvenanceStore, int]) -> None:
     def common(store: ProvenanceStore, limit: int = 50) -> None:
         assert len(store.trace(COMMON_VALUE, limit=limit)) == limit
 
+    def findings(store: ProvenanceStore) -> None:
+        assert len(store.findings(limit=20)) == 20
+
     def compared(*calls: Callable[[], None]) -> tuple[float, float, str]:
         batches = [times_in_turn(calls, SAMPLES) for _ in range(BATCHES)]
         first, second = map(p95, quietest(batches))
@@ -157,6 +160,7 @@ def lookups(units: dict[ProvenanceStore, int]) -> None:
         ("`trace` of a rare value", rare, 5),
         ("`history` of 10 generations", history, 5),
         ("`trace` of a value in every thread, page of 50", common, None),
+        ("`findings` across threads, page of 20", findings, None),
     ):
         first, second, result = compared(partial(query, small), partial(query, large))
         show(
@@ -175,7 +179,7 @@ def lookups(units: dict[ProvenanceStore, int]) -> None:
 def appender(store: ProvenanceStore, make: Callable[[str], Entry], count: int) -> Callable:
     """Each call writes one of `count` entries that were made beforehand."""
     entries = [make(str(uuid.uuid4())) for _ in range(count)]
-    journal = Journal(store)
+    journal = RecordLog(store)
     journal.fingerprinter(create=True)
     return lambda: journal.append([entries.pop()])
 
@@ -230,7 +234,7 @@ def write_many(url: str, number: int, barrier: Barrier, refusals: MutableSequenc
     """Two processes share each thread. A refusal is what an agent would log as not recorded."""
     entries = [typical_entry(f"thread-{number // 2}") for _ in range(WRITES_EACH)]
     with ProvenanceStore(url, key=KEY) as store:
-        journal = Journal(store)
+        journal = RecordLog(store)
         journal.fingerprinter(create=True)
         barrier.wait()
         for entry in entries:

@@ -1,7 +1,8 @@
 """Made-up records for the store's benchmark.
 
 Of 21 threads, 20 compact once and one compacts ten times. IDs have 36 characters, a message holds
-five mentions, and a fact has one or two, or none when it is only carried over.
+five mentions, and a fact has one or two, or none when it is only carried over. One record in 30
+has a finding.
 """
 
 import os
@@ -9,17 +10,16 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import repeat
-from operator import itemgetter
 
 from sqlalchemy import Table
 
 from contextsage import ProvenanceStore
 from contextsage.records import Disposition, FactKind
-from contextsage.store import chain, tables
-from contextsage.store.appending import compaction_row, new_thread_row, part_rows
-from contextsage.store.entries import Entry, FactEntry
-from contextsage.store.journal import Journal
-from tests.store.builders import KEY, SIGNER, edit, editing, entry, fact_id, source
+from contextsage.store.append import Entry, FactEntry, compaction_row, new_thread_row, part_rows
+from contextsage.store.db import tables
+from contextsage.store.integrity import chain
+from contextsage.store.internal import RecordLog
+from tests.store.builders import KEY, SIGNER, edit, editing, entry, fact_id, finding, source
 
 COMMON_VALUE = "REGION-4471"
 THREADS_PER_UNIT = 21
@@ -27,8 +27,7 @@ MENTIONS_PER_UNIT = 20 * 50 + 10 * 100
 
 _MENTIONS_PER_MESSAGE = 5
 _UNITS_PER_LOAD = 100
-_THREAD_CELLS = itemgetter(*tables.threads.columns.keys())
-_COMPACTION_CELLS = itemgetter(*tables.compactions.columns.keys())
+_FLAGGED_GENERATION = 5
 
 
 def long_thread(unit: int) -> str:
@@ -40,9 +39,9 @@ def rare_value(thread_id: str, generation: int) -> str:
 
 
 def fill(url: str, units: int) -> None:
-    """Loads the rows that `Journal.append` would write, in bulk, which saves most of an hour."""
+    """Loads the rows that `RecordLog.append` would write, in bulk, which saves most of an hour."""
     with ProvenanceStore(url, key=KEY) as store:
-        Journal(store).fingerprinter(create=True)
+        RecordLog(store).fingerprinter(create=True)
         for first in range(0, units, _UNITS_PER_LOAD):
             rows = defaultdict(list)
             for unit in range(first, min(first + _UNITS_PER_LOAD, units)):
@@ -66,29 +65,32 @@ def _threads(unit: int) -> Iterator[list[Entry]]:
 
 def _add_rows(rows: dict[Table, list[tuple]], entries: list[Entry]) -> None:
     thread = new_thread_row(entries[0].compaction.thread_id)
-    rows[tables.threads].append(_THREAD_CELLS(thread))
+    rows[tables.threads].append(tuple(map(thread.get, tables.threads.columns.keys())))
     previous = chain.FIRST_PREVIOUS_HASH
     for sequence, one in enumerate(entries, 1):
         row = {**compaction_row(one), "sequence": sequence, "previous_hash": previous}
         parts = part_rows(one)
-        previous = row["hash"] = chain.record_hash(SIGNER, thread, row, parts)
-        rows[tables.compactions].append(_COMPACTION_CELLS(row))
-        for table, columns in zip(tables.PARTS, parts, strict=True):
-            if columns:
-                record = map(repeat, (thread["thread_key"], sequence))
-                rows[table] += zip(*record, *columns, strict=False)
+        previous = row["hash"] = chain.hash_record(SIGNER, thread, row, parts)
+        rows[tables.compactions].append(tuple(map(row.get, tables.compactions.columns.keys())))
+        record = {"thread_key": repeat(thread["thread_key"]), "sequence": repeat(sequence)}
+        for table in tables.PARTS:
+            if columns := parts.get(table.name):
+                given = {**record, **columns}
+                cells = (given.get(column.name, repeat(None)) for column in table.columns)
+                rows[table] += zip(*cells, strict=False)
 
 
 def _load(url: str, rows: dict[Table, list[tuple]]) -> None:
     with editing(url) as connection:
         driver = connection.connection.driver_connection
         for table, its_rows in rows.items():
+            target = f"{table.name} ({', '.join(table.columns.keys())})"
             if connection.dialect.name == "sqlite":
                 marks = ",".join("?" * len(table.columns))
                 driver.execute("PRAGMA cache_size = -500000")
-                driver.executemany(f"INSERT INTO {table.name} VALUES ({marks})", its_rows)
+                driver.executemany(f"INSERT INTO {target} VALUES ({marks})", its_rows)
                 continue
-            with driver.cursor().copy(f"COPY {table.name} FROM STDIN") as copy:
+            with driver.cursor().copy(f"COPY {target} FROM STDIN") as copy:
                 for row in its_rows:
                     copy.write_row(row)
 
@@ -146,4 +148,5 @@ def _entry(thread_id: str, sources: list, facts: list, generation: int = 1) -> E
         generation=generation,
         step=uuid.uuid4().int,
         checkpoint_id=str(uuid.uuid4()),
+        findings=[finding("FAKE-7001")] if generation == _FLAGGED_GENERATION else [],
     )

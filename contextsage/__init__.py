@@ -15,6 +15,8 @@ from contextsage.errors import (
 )
 from contextsage.events import SummarizationEvent
 from contextsage.records import (
+    CheckerKind,
+    CheckerStatus,
     Compaction,
     CompactionKind,
     Disposition,
@@ -22,6 +24,8 @@ from contextsage.records import (
     Fact,
     FactKind,
     Fate,
+    Finding,
+    FindingKind,
     Head,
     Limit,
     Location,
@@ -42,10 +46,20 @@ from contextsage.records import (
 )
 
 if TYPE_CHECKING:
-    from contextsage.analysis.facts.values import DEFAULT_IDENTIFIER_PATTERNS
-    from contextsage.analysis.folding.routes import Parsed, Parser
+    from contextsage.analysis.folding.custom import Parsed, Parser
+    from contextsage.analysis.scan.tokens import DEFAULT_IDENTIFIER_PATTERNS
     from contextsage.middleware import IntelligentSummarizationMiddleware
+    from contextsage.pipeline.checkers import Checker, Claim, EvidencePiece, Judgement
     from contextsage.recovery import Recovery
+    from contextsage.recovery.actions.results import (
+        Action,
+        Argument,
+        Audited,
+        CallOutcome,
+        Gap,
+        Origin,
+        Use,
+    )
     from contextsage.recovery.results import (
         Backfill,
         Excerpt,
@@ -53,50 +67,77 @@ if TYPE_CHECKING:
         MessageStatus,
         Recovered,
         Sentence,
+        Verdict,
     )
     from contextsage.store import ProvenanceStore
     from contextsage.tokens import tiktoken_counter
 
 # Loaded on first use, so that reading the store does not wait for the agent framework to import.
 _HOMES = {
+    "Action": "recovery.actions.results",
+    "Argument": "recovery.actions.results",
+    "Audited": "recovery.actions.results",
     "Backfill": "recovery.results",
-    "DEFAULT_IDENTIFIER_PATTERNS": "analysis.facts.values",
+    "CallOutcome": "recovery.actions.results",
+    "Checker": "pipeline.checkers",
+    "Claim": "pipeline.checkers",
+    "DEFAULT_IDENTIFIER_PATTERNS": "analysis.scan.tokens",
+    "EvidencePiece": "pipeline.checkers",
     "Excerpt": "recovery.results",
     "Explanation": "recovery.results",
+    "Gap": "recovery.actions.results",
     "IntelligentSummarizationMiddleware": "middleware",
+    "Judgement": "pipeline.checkers",
     "MessageStatus": "recovery.results",
-    "Parsed": "analysis.folding.routes",
-    "Parser": "analysis.folding.routes",
+    "Origin": "recovery.actions.results",
+    "Parsed": "analysis.folding.custom",
+    "Parser": "analysis.folding.custom",
     "ProvenanceStore": "store",
     "Recovered": "recovery.results",
     "Recovery": "recovery",
     "Sentence": "recovery.results",
+    "Verdict": "recovery.results",
     "tiktoken_counter": "tokens",
+    "Use": "recovery.actions.results",
 }
 
 __all__ = [
     "DEFAULT_IDENTIFIER_PATTERNS",
+    "Action",
+    "Argument",
+    "Audited",
     "Backfill",
+    "CallOutcome",
+    "Checker",
+    "CheckerKind",
+    "CheckerStatus",
     "CheckpointError",
+    "Claim",
     "Compaction",
     "CompactionKind",
     "ConfigurationError",
     "ContextSageError",
     "Disposition",
     "Erasure",
+    "EvidencePiece",
     "Excerpt",
     "Explanation",
     "Fact",
     "FactKind",
     "Fate",
+    "Finding",
+    "FindingKind",
+    "Gap",
     "Head",
     "IntelligentSummarizationMiddleware",
+    "Judgement",
     "Limit",
     "Location",
     "Mention",
     "MessageStatus",
     "ModelError",
     "NotFoundError",
+    "Origin",
     "Page",
     "Parsed",
     "Parser",
@@ -118,7 +159,9 @@ __all__ = [
     "Trace",
     "TriggerReason",
     "Upgrade",
+    "Use",
     "ValidationStatus",
+    "Verdict",
     "Verification",
     "tiktoken_counter",
 ]

@@ -1,8 +1,8 @@
-"""The error tree. No message here ever holds conversation content, a key or a password."""
+"""Defines the errors. Their messages never hold conversation content, a key or a password."""
 
 
 class ContextSageError(Exception):
-    """The base of every error that ContextSage raises."""
+    """Every error that ContextSage raises derives from this one."""
 
 
 class ConfigurationError(ContextSageError, ValueError):

@@ -1,44 +1,55 @@
-"""What the observability hook is told. An event holds counts and IDs, never content."""
+"""Defines what the observability hook receives. An event holds counts and IDs, never content."""
 
 from typing import Any
 
-from contextsage.records import Limit, RecoveryStatus, TriggerReason, ValidationStatus, Value
+from contextsage.records import (
+    CheckerStatus,
+    Limit,
+    RecoveryStatus,
+    TriggerReason,
+    ValidationStatus,
+    Value,
+)
 
 
 class SummarizationEvent(Value):
-    """One run of the pipeline."""
+    """Describes one run of the pipeline."""
 
     summary_id: str | None
-    """The summary, else the first fold. None when the model failed and nothing was replaced."""
+    """Names the summary, or else the first fold. It is None if a model failure changed nothing."""
     generation: int
     thread_id: str
     trigger_reason: TriggerReason
     input_messages: int
     input_tokens: int
     available_tokens: int
-    """The room for the history, after the reserves, the system prompt and the tool schemas."""
+    """The history has this much room after the reserves, system prompt and tool schemas."""
     overflow_tokens: int
     prepared_tokens: int
-    """The size of the history once the part to summarize was folded."""
+    """The history had this size once the part to summarize was folded."""
     output_messages: int
     output_tokens: int
     compression_ratio: float
-    """Output tokens over input tokens."""
+    """This is `output_tokens` divided by `input_tokens`."""
     compacted_units: int
-    """The stretches of log, JSON, table or code that were folded."""
+    """Counts the stretches of log, JSON, table or code that were folded."""
     must_preserve_units: int
-    """The stretches that hold a must-keep fact."""
+    """Counts the stretches that hold a must-keep fact."""
     must_preserve_facts: int
     unsourced_facts: int
     folded_messages: int
-    """The kept tool results that were shortened to fit the window."""
+    """Counts the kept tool results that were shortened to fit the window."""
     content_kinds: tuple[str, ...]
     skipped: tuple[Limit, ...]
     latency_ms: float
     recorded: bool
     validation_status: ValidationStatus
     recovery_status: RecoveryStatus
+    findings: int = 0
+    """Counts the parts of the summary that have no source or are shown to be wrong."""
+    checker_status: CheckerStatus | None = None
+    """Says how far the checker for prose got. It is None if there is none."""
 
     def as_dict(self) -> dict[str, Any]:
-        """The event as plain JSON values."""
+        """Returns the event as plain JSON values."""
         return self.model_dump(mode="json")

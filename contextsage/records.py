@@ -1,31 +1,64 @@
-"""What the store knows: IDs, positions, counts, statuses and keyed hashes, never content."""
+"""Defines the store's values. They hold IDs, counts, statuses and keyed hashes, never content."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 T = TypeVar("T")
 
+_UNRECOGNIZED = re.compile(r"unrecognized_-?[0-9]{1,19}")
+
 
 class Value(BaseModel):
-    """An immutable value."""
+    """A value cannot be changed once it is made."""
 
     model_config = ConfigDict(frozen=True)
 
 
 class Page(list[T]):
-    """Part of a list. Pass `next_cursor` as `cursor=` for the rest; it is None on the last page."""
+    """Holds part of a list. Pass `next_cursor` as `cursor=` for more, until it is None."""
 
     def __init__(self, items: Iterable[T] = (), next_cursor: str | None = None) -> None:
         super().__init__(items)
         self.next_cursor = next_cursor
 
 
-class Role(StrEnum):
-    """Who wrote a message."""
+class StoredEnum(StrEnum):
+    """The store keeps these enums as numbers, to which a later release may add.
+
+    A number that this version does not know, such as 7, reads as the value `unrecognized_7`. That
+    is an instance of the enum which equals none of its members, and is not listed among them.
+    """
+
+    @classmethod
+    def unrecognized(cls, code: int) -> Self:
+        """Returns the value that stands for a stored number which this version does not know."""
+        return cls(f"unrecognized_{code}")
+
+    @property
+    def is_recognized(self) -> bool:
+        """Tells whether this version knows what the value means."""
+        return self.name in type(self).__members__
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, str) or not _UNRECOGNIZED.fullmatch(value):
+            return None
+        stand_in = str.__new__(cls, value)
+        stand_in._name_, stand_in._value_ = value.upper(), value
+        return stand_in
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        # Python 3.11 pickles a member by its name, under which an unrecognized value is not found.
+        return type(self), (self.value,)
+
+
+class Role(StoredEnum):
+    """Says who wrote a message."""
 
     SYSTEM = "system"
     USER = "user"
@@ -35,24 +68,24 @@ class Role(StrEnum):
     OTHER = "other"
 
 
-class CompactionKind(StrEnum):
-    """What was made from the sources."""
+class CompactionKind(StoredEnum):
+    """Says what was made from the sources."""
 
     SUMMARY = "summary"
     FOLD = "fold"  # one oversized message, shortened without a model
     EXTRACTION = "extraction"  # a structured object; the sources are not replaced
 
 
-class Location(StrEnum):
-    """Where the content of a compaction's sources is kept."""
+class Location(StoredEnum):
+    """Says where the content of a compaction's sources is kept."""
 
     CHECKPOINT = "checkpoint"
     STORAGE = "storage"  # a LangGraph `BaseStore`
     NOWHERE = "nowhere"
 
 
-class FactKind(StrEnum):
-    """What sort of thing a fact is."""
+class FactKind(StoredEnum):
+    """Says what sort of thing a fact is."""
 
     VALUE = "value"
     SECRET = "secret"  # an API key or token: indexed, never restated
@@ -62,8 +95,8 @@ class FactKind(StrEnum):
     CONFLICT = "conflict"
 
 
-class Disposition(StrEnum):
-    """What became of a fact in one compaction."""
+class Disposition(StoredEnum):
+    """Says what became of a fact in one compaction."""
 
     SUMMARIZED = "summarized"
     RESTATED = "restated"
@@ -71,8 +104,8 @@ class Disposition(StrEnum):
     UNSOURCED = "unsourced"
 
 
-class ValidationStatus(StrEnum):
-    """Whether the must-keep facts are in the summary."""
+class ValidationStatus(StoredEnum):
+    """Says whether the must-keep facts are in the summary."""
 
     PASSED = "passed"
     FAILED_RECOVERED = "failed_recovered"
@@ -81,8 +114,8 @@ class ValidationStatus(StrEnum):
     DISABLED = "disabled"
 
 
-class RecoveryStatus(StrEnum):
-    """What was done about a summary that fell short."""
+class RecoveryStatus(StoredEnum):
+    """Says what was done about a summary that fell short."""
 
     NONE_NEEDED = "none_needed"
     RESTATED_FACTS = "restated_facts"
@@ -90,8 +123,8 @@ class RecoveryStatus(StrEnum):
     NONE_APPLICABLE = "none_applicable"
 
 
-class TriggerReason(StrEnum):
-    """Why a compaction ran."""
+class TriggerReason(StoredEnum):
+    """Says why a compaction ran."""
 
     TRIGGER = "trigger"  # the configured `trigger` was met
     WINDOW = "window"  # the request would not fit the model's window
@@ -100,8 +133,8 @@ class TriggerReason(StrEnum):
     UNKNOWN = "unknown"  # something else made the summary, and backfill found it
 
 
-class Limit(StrEnum):
-    """A limit on work that was reached, so that something was skipped."""
+class Limit(StoredEnum):
+    """Names a limit on work that was reached, so that something was skipped."""
 
     MESSAGE_SIZE = "message_size"
     JSON_DEPTH = "json_depth"
@@ -109,31 +142,75 @@ class Limit(StrEnum):
     MENTIONS = "mentions"
     SUMMARY_CHUNKS = "summary_chunks"
     REQUEST_SIZE = "request_size"
+    SUMMARY_RECORD = "summary_record"  # the record inside an earlier summary is damaged or newer
+    FINDINGS = "findings"  # the rules did not check all of the summary
+
+
+class FindingKind(StoredEnum):
+    """Says what is wrong with a part of a summary."""
+
+    IDENTIFIER = "identifier"  # an ID, a path or a symbol that has no source
+    DATE = "date"  # a date or a time that has no source
+    AMOUNT = "amount"  # a sum of money that has no source, and follows from no others
+    OWNER = "owner"  # a value that the tools' results put with another record
+    OUTCOME = "outcome"  # an outcome that the calls contradict
+    CLAIM = "claim"  # a sentence that a checker found contradicted
+    CONSENT = "consent"  # a wish or an approval that a checker found at odds with the user's words
+
+
+class CheckerKind(StoredEnum):
+    """Says what checked a summary."""
+
+    RULES = "rules"
+    LOCAL = "local"  # an entailment model on this machine
+    JUDGE = "judge"  # a chat model
+    FUNCTION = "function"  # the caller's own
+
+
+class CheckerStatus(StoredEnum):
+    """Says how far a checker for prose got with a summary."""
+
+    COMPLETE = "complete"
+    PARTIAL = "partial"  # it judged some sentences, and then failed or reached a limit
+    NOT_RUN = "not_run"  # it failed or timed out before it had judged any
+
+
+class Finding(Value):
+    """Locates a part of a summary that has no source, or is shown to be wrong."""
+
+    thread_id: str
+    summary_id: str
+    kind: FindingKind
+    span: tuple[int, int]
+    """This is its place in the summary message."""
+    fact_id: str | None
+    """This names the value. A finding about a whole statement has none."""
+    checker: CheckerKind
 
 
 class Source(Value):
-    """A message that a compaction replaced."""
+    """Describes a message that a compaction replaced."""
 
     summary_id: str | None
-    """The compaction that replaced it; None for a message of a transcript that is still live."""
+    """This names the compaction that replaced it. It is None for a message that is still live."""
     message_id: str | None
     role: Role
     position: int
-    """Its index in the message list that was compacted."""
+    """This is its index in the message list that was compacted."""
     ordinal: int
     """Sorts the messages of a branch as they were said, across generations. It may have gaps."""
     digest: str
     shown: bool
-    """Whether the summary model was given it."""
+    """Says whether the summary model was given it."""
     derived: bool
-    """Whether it is itself a summary or a fold, so that `message_id` is a summary ID."""
+    """Says whether it is itself a summary or a fold, so that `message_id` is a summary ID."""
 
 
 class Mention(Value):
-    """A fact's first place in one original message."""
+    """Locates a fact's first place in one original message."""
 
     summary_id: str
-    """The compaction that replaced the message."""
+    """This names the compaction that replaced the message."""
     message_id: str | None
     role: Role
     position: int
@@ -145,42 +222,42 @@ class Mention(Value):
 
 
 class Fact(Value):
-    """A fact, and what one compaction did with it."""
+    """Describes a fact, and what one compaction did with it."""
 
     fact_id: str
     kind: FactKind
     disposition: Disposition
     must_keep: bool
     superseded: bool
-    """Whether the user corrected this value to another."""
+    """Says whether the user corrected this value to another."""
     mentions: tuple[Mention, ...] = ()
-    """Its places in this compaction's sources. Empty when it was only carried over."""
+    """These are its places in this compaction's sources. A fact that was carried over has none."""
     summary_span: tuple[int, int] | None = None
-    """Where an unsourced fact stands in the summary message."""
+    """Says where an unsourced fact stands in the summary message."""
 
 
 class Compaction(Value):
-    """One new message, whose ID is `summary_id`, replacing source messages."""
+    """Records that one new message, whose ID is `summary_id`, replaced source messages."""
 
     summary_id: str
     thread_id: str
     checkpoint_ns: str
     checkpoint_id: str | None
-    """The checkpoint that holds the sources."""
+    """This names the checkpoint that holds the sources."""
     location: Location
     kind: CompactionKind
     generation: int
-    """One more than the summary that it builds on. A fold has that of the summary to come."""
+    """This is one more than that of the summary it builds on. A fold has the next summary's."""
     parent_ids: tuple[str, ...]
-    """The summaries and folds among its sources."""
+    """These name the summaries and folds among its sources."""
     created_at: datetime
     trigger_reason: TriggerReason
     validation_status: ValidationStatus
     recovery_status: RecoveryStatus
     input_tokens: int
-    """The size of the whole history before."""
+    """This is the size of the whole history before the compaction."""
     output_tokens: int
-    """The size of the whole history after."""
+    """This is the size of the whole history after the compaction."""
     source_count: int
     must_keep_facts: int
     summarized_facts: int
@@ -193,19 +270,46 @@ class Compaction(Value):
     trace_id: str | None
     backfilled: bool
     sequence: int = 0
-    """Its place in the thread's chain, from 1."""
+    """This is its place in the thread's chain, from 1."""
     superseded: bool = False
-    """Whether a later attempt at the same step took its place."""
+    """Says whether a later attempt at the same step took its place."""
     missing_parent_ids: tuple[str, ...] = ()
-    """Parents that have no record: a gap, which backfill can fill."""
+    """These parents have no record. Backfill can fill such a gap."""
     sources: tuple[Source, ...] = ()
-    """Filled by `ProvenanceStore.compaction` alone, like `facts`."""
+    """Only `ProvenanceStore.compaction` fills this and `facts`."""
     facts: tuple[Fact, ...] = ()
-    """The must-keep and the unsourced facts."""
+    """These are the must-keep and unsourced facts, and any of an unrecognized disposition."""
+    finding_count: int | None = None
+    """It is None if nothing looked for findings, as in a fold or a record of release 0.1."""
+    findings: tuple[Finding, ...] = ()
+    """Like `sources`, these are filled only by `ProvenanceStore.compaction`."""
+    checker: CheckerKind | None = None
+    """This checker for prose was asked, beside the rules."""
+    checker_model: str | None = None
+    checker_status: CheckerStatus | None = None
+    revised: bool = False
+    """Says whether the text is the model's second, written after it was told of its findings."""
+    labels: Mapping[str, str] = {}
+    """These are named values of the run, such as its tenant, as the caller gave them."""
+    producer: str | None = None
+    """This names the system that made the new message."""
+    model: str | None = None
+    """This names the model that wrote it."""
+    prompt_id: str | None = None
+    """This is a keyed hash of the prompt that the model was given, in hex."""
+    model_input_tokens: int | None = None
+    """This and `model_output_tokens` are the usage that the model reported."""
+    model_output_tokens: int | None = None
+    latency_ms: int | None = None
+    """This is how long the compaction took."""
+
+    def __hash__(self) -> int:
+        # Pydantic would hash every field, and `labels` has no hash.
+        return hash((self.thread_id, self.summary_id, self.sequence))
 
 
 class Thread(Value):
-    """A conversation that has records."""
+    """Describes a conversation that has records."""
 
     thread_id: str
     compactions: int
@@ -214,7 +318,7 @@ class Thread(Value):
 
 
 class Fate(Value):
-    """What one compaction did with a traced fact."""
+    """Says what one compaction did with a traced fact."""
 
     summary_id: str
     generation: int
@@ -223,19 +327,21 @@ class Fate(Value):
 
 
 class Trace(Value):
-    """Where a fact came from in one thread, and what became of it."""
+    """Says where a fact came from in one thread, and what became of it."""
 
     fact_id: str
     kind: FactKind
     thread_id: str
     origin: Mention | None
-    """The earliest mention. None when no recorded original message holds the fact."""
+    """This is the earliest mention, if any. The agent's repeats of an invention do not count."""
     mentions: tuple[Mention, ...]
     fates: tuple[Fate, ...]
+    invented_by: str | None = None
+    """This names the summary that held the fact before any recorded original message did."""
 
 
 class ProblemKind(StrEnum):
-    """What a verification found."""
+    """Says what a verification found."""
 
     CHANGED = "changed"  # a record's rows do not match its hash
     BROKEN_CHAIN = "broken_chain"  # a record was removed, inserted or moved
@@ -243,10 +349,11 @@ class ProblemKind(StrEnum):
     UNRECORDED = "unrecorded"  # a summary in the checkpoints has no record
     NO_EFFECT = "no_effect"  # a record's summary is in no checkpoint
     ALTERED = "altered"  # a checkpointed message does not match its digest
+    UNCHECKED = "unchecked"  # a record or tombstone names a later chain format than any known
 
 
 class Problem(Value):
-    """One finding of a verification."""
+    """Describes one thing that a verification found."""
 
     kind: ProblemKind
     thread_id: str | None
@@ -255,7 +362,7 @@ class Problem(Value):
 
 
 class Verification(Value):
-    """The result of checking records."""
+    """Holds the result of checking records."""
 
     ok: bool
     problems: tuple[Problem, ...]
@@ -264,7 +371,7 @@ class Verification(Value):
 
 
 class Head(Value):
-    """The end of a thread's chain. Kept elsewhere, it reveals a removed tail or thread."""
+    """Marks the end of a thread's chain. Kept elsewhere, it reveals a removed tail or thread."""
 
     thread_id: str
     chain_id: str
@@ -274,7 +381,7 @@ class Head(Value):
 
 
 class Erasure(Value):
-    """The receipt for a forgotten thread. The counts are of removed rows."""
+    """Confirms that a thread was forgotten. The counts are of removed rows."""
 
     thread_id: str
     erased_at: datetime
@@ -283,26 +390,26 @@ class Erasure(Value):
     facts: int
     mentions: int
     head: Head | None
-    """None when the thread had no records."""
+    """This is the end of the erased chain, or None if the thread had no records."""
     signature: str | None
-    """The keyed hash of the tombstone that authenticates `head`."""
+    """This is the keyed hash of the tombstone that authenticates `head`."""
     purged: bool
-    """Whether the bytes have left the database's files. A server does that in its own time."""
+    """Says whether the bytes have left the database's files. A server does that in its own time."""
 
 
 class Pruning(Value):
-    """How many idle threads, and records of theirs, were forgotten or would be."""
+    """Says how many idle threads, and records of theirs, were forgotten or would be."""
 
     threads: int
     records: int
     dry_run: bool
     purged: bool
-    """See `Erasure.purged`."""
+    """Says whether the bytes have left the database's files."""
 
 
 class Upgrade(Value):
-    """The schema's revision before and after an upgrade."""
+    """Gives the schema's revision before and after an upgrade."""
 
     before: str | None
-    """None when the database had no store."""
+    """This is None if the database had no store."""
     after: str

@@ -1,4 +1,4 @@
-"""Token counting."""
+"""Counts tokens, and cuts text to a number of them."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -11,17 +11,17 @@ from langchain_core.messages import (
 )
 
 from contextsage.errors import ConfigurationError
-from contextsage.messages import render
+from contextsage.formats.messages import render
 
 TokenCounter = Callable[[Iterable[MessageLikeRepresentation]], int]
 
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 85
-_COUNTED_TOGETHER = 100
+_MESSAGES_PER_BATCH = 100
 
 
 def tiktoken_counter(encoding: str | tiktoken.Encoding = "o200k_base") -> TokenCounter:
-    """A `token_counter` that uses tiktoken, which downloads a named encoding on first use."""
+    """Returns a `token_counter` that uses tiktoken, which downloads an encoding on first use."""
     if isinstance(encoding, str) and encoding not in tiktoken.list_encoding_names():
         known = ", ".join(tiktoken.list_encoding_names())
         raise ConfigurationError(f"encoding must be one of {known}, not {encoding!r}")
@@ -39,24 +39,24 @@ def tiktoken_counter(encoding: str | tiktoken.Encoding = "o200k_base") -> TokenC
     return count
 
 
-def text_counter(counter: TokenCounter) -> Callable[[str], int]:
-    """Counts bare text with a counter of messages."""
+def make_text_counter(counter: TokenCounter) -> Callable[[str], int]:
+    """Turns a token counter for messages into one for bare text."""
     empty = counter([HumanMessage("")])
     return lambda text: max(counter([HumanMessage(text)]) - empty, 1 if text else 0)
 
 
 class Tally:
-    """The tokens of `messages`, counted once and in batches, which can be packed into prompts."""
+    """Counts the tokens of `messages` once, in batches that can be packed into prompts."""
 
     def __init__(self, messages: Sequence[BaseMessage], counter: TokenCounter) -> None:
-        starts = range(0, len(messages), _COUNTED_TOGETHER)
-        spans = [slice(start, start + _COUNTED_TOGETHER) for start in starts]
+        starts = range(0, len(messages), _MESSAGES_PER_BATCH)
+        spans = [slice(start, start + _MESSAGES_PER_BATCH) for start in starts]
         self.batches = [(span, counter(messages[span])) for span in spans]
         self.total = sum(tokens for _, tokens in self.batches)
 
 
-def longest_prefix(text: str, budget: int, count: Callable[[str], int]) -> str:
-    """The start of `text` that fits in `budget` tokens, ending between words where it can."""
+def truncate_to_tokens(text: str, budget: int, count: Callable[[str], int]) -> str:
+    """Returns the start of `text` that fits in `budget` tokens, cut between words if possible."""
     if count(text) <= budget:
         return text
     fits, too_long = 0, len(text)

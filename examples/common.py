@@ -26,7 +26,8 @@ def chat_model(*scripted_replies):
 def support_chat():
     """A customer's return. Only the tool result says where the parcel was left."""
     scans = [f"08:{n:02}:00 INFO parcel scanned at the sorting depot" for n in range(60)]
-    order = {"order_id": "ORD-4471", "tracking": "TRK-883120", "note": "left with a neighbour"}
+    note = "Nobody was at home, so it was left with a neighbour."
+    order = {"order_id": "ORD-4471", "tracking": "TRK-883120", "note": note}
     lookup = {"id": "call-1", "name": "find_order", "args": {"order_id": "ORD-4471"}}
     return [
         HumanMessage("I want to return order ORD-4417. Never contact me by phone.", id="request"),

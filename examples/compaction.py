@@ -26,7 +26,7 @@ model = chat_model(
 first = summarize_messages(support_chat(), model, max_tokens=200, focus=["what is still open"])
 print(f"summarized: {first.tokens_before} tokens to {first.tokens_after}")
 
-# A stateless handler saves the result between requests. It carries the facts that must stay.
+# A stateless handler saves the result between requests. It carries the working state on.
 saved = first.model_dump_json()
 batch = [{"role": "user", "content": "Put the refund on gift card GC-5512."}]
 merged = compact_conversation(batch, CompactionResult.model_validate_json(saved), model)

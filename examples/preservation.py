@@ -1,4 +1,4 @@
-"""The summary model forgets the IDs, an instruction and a correction. They are put back."""
+"""The summary model forgets the IDs, a rule and a correction. The working state keeps them."""
 
 from common import chat_model, run_support_agent
 

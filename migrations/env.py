@@ -5,12 +5,12 @@ from typing import Any
 
 from alembic import context
 
-from contextsage.store import schema, tables
-from contextsage.store.addresses import backend_for
+from contextsage.store.db import migrate, tables
+from contextsage.store.db.connect import backend_for
 
 
 def is_ours(name: str | None, kind: str, _: Mapping[Any, Any]) -> bool:
-    """The database may be the application's own, whose tables `alembic check` must leave alone."""
+    """Tells the store's tables from an application's, which `alembic check` must leave alone."""
     return kind != "table" or (name or "").startswith(tables.PREFIX)
 
 
@@ -38,7 +38,7 @@ else:
             run(dialect_name=backend.engine.name, literal_binds=True)
         else:
             with backend.transaction(write=True) as connection:
-                backend.lock(connection, schema.SETUP_LOCK)
+                backend.lock(connection, migrate.SETUP_LOCK)
                 run(connection=connection)
     finally:
         backend.close()

@@ -12,7 +12,10 @@ OLDEST_CODE = revision
 
 def upgrade() -> None:
     ${upgrades if upgrades else ""}
-    op.execute(f"INSERT INTO contextsage_revisions VALUES ('{revision}', '{OLDEST_CODE}')")
+    op.execute(
+        "INSERT INTO contextsage_revisions (revision, oldest_code) "
+        f"VALUES ('{revision}', '{OLDEST_CODE}')"
+    )
 
 
 def downgrade() -> None:

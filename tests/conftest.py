@@ -39,7 +39,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def no_pause_between_retries(monkeypatch):
-    monkeypatch.setattr("contextsage.summary.asking.FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("contextsage.pipeline.model.FIRST_PAUSE_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +55,13 @@ def span_exporter():
 def spans(span_exporter):
     span_exporter.clear()
     return span_exporter
+
+
+@pytest.fixture
+def compacted(store):
+    from tests.compacted import Compacted
+
+    def start(*messages, summary="Notes.", **options):
+        return Compacted(store, summary, **options).send(*messages)
+
+    return start

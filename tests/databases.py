@@ -123,7 +123,7 @@ class PostgresServer(Server):
 class PgBouncer(Server):
     """In transaction mode, with so few server connections that clients must share them."""
 
-    stop_signal = signal.SIGQUIT
+    stop_signal = signal.SIGKILL  # a shell's background jobs ignore SIGQUIT
 
     def __init__(self, postgres):
         super().__init__()

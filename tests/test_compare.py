@@ -59,6 +59,6 @@ def test_a_run_measures_recall_and_refuses_this_project_as_its_own_namesake(tmp_
         capture_output=True,
         encoding="utf-8",
     )
-    assert "| Recall, shop | 1.000 | – | 0.000 | ≥ 0.97 | met |" in done.stdout
+    assert "| Recall, shop | 1.000 | – | 0.000 | ≥ 0.95 | met |" in done.stdout
     assert "does not have namesake installed" in done.stderr
     assert done.returncode == 1

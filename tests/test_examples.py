@@ -28,7 +28,7 @@ EXPECTED = {
     ),
     "preservation": (
         ["RMA-2209", "Never contact me by phone.", "Actually it is ORD-4471, not ORD-4417."],
-        ["validation: failed_recovered, recovery: restated_facts"],
+        ["- find_order(order_id=ORD-4471)", "failed_recovered, recovery: restated_facts"],
     ),
     "recovery": (
         ["found in the tool message 'order'", "5 messages recovered exactly: True"],

@@ -1,105 +1,97 @@
-"""From passages to their facts and their folded text."""
+"""Turns passages into their facts, their folded text and their working state."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from contextsage.analysis.facts.conflicts import Conflicts
+from contextsage.analysis.calls.changes import note_changes
+from contextsage.analysis.calls.effects import Effect
+from contextsage.analysis.claims.evidence import Evidence
+from contextsage.analysis.claims.inventions import Inventions, withhold_inventions
+from contextsage.analysis.facts.collect import ValueCollector
 from contextsage.analysis.facts.corrections import Corrections
-from contextsage.analysis.facts.fields import KeyKinds
-from contextsage.analysis.facts.gathering import Gatherer
-from contextsage.analysis.facts.inventions import Sources
-from contextsage.analysis.facts.ledger import Ledger, Use
-from contextsage.analysis.facts.requirements import Requirements
-from contextsage.analysis.facts.restating import CHARACTERS_PER_TOKEN, Restater
-from contextsage.analysis.facts.secrets import MASK, Secret, blanked, find_secrets
-from contextsage.analysis.facts.values import without_escapes
-from contextsage.analysis.folding.folder import Folder
-from contextsage.analysis.folding.routes import Parser
-from contextsage.analysis.passages import SENTENCE_KINDS, Finding, Invention, Passage, Preservation
-from contextsage.analysis.units import ContentKind, Folded, Policy
+from contextsage.analysis.facts.index import FactIndex, IndexedFact, ValueUse
+from contextsage.analysis.facts.must_keep import MustKeepRules
+from contextsage.analysis.facts.secrecy import KnownSecrets
+from contextsage.analysis.folding.custom import Parser
+from contextsage.analysis.folding.fold import TextFolder
+from contextsage.analysis.folding.shortening import blank_marker_counts
+from contextsage.analysis.scan.tokens import blank_escapes
+from contextsage.analysis.state.carried import read_earlier_state
+from contextsage.analysis.state.lines import LineKind
+from contextsage.analysis.state.log import Log
+from contextsage.analysis.state.values import is_record_id
+from contextsage.analysis.state.working_state import CHARACTERS_PER_TOKEN, WorkingState
+from contextsage.analysis.statements.detect import TYPED_CHARACTERS
+from contextsage.analysis.statements.own_words import Speech, read_speech
+from contextsage.analysis.types import (
+    AgentContext,
+    Folded,
+    Passage,
+    Policy,
+)
 from contextsage.errors import ConfigurationError
-from contextsage.fingerprints import normalize
-from contextsage.records import FactKind, Limit, Role
+from contextsage.records import Limit
 
-# The share of the replaced tokens that restated facts may take, then the least and the most.
+# The share of the replaced tokens that the working state may take, then the least and the most.
 _BUDGETS = {
-    Policy.BALANCED: (0.25, 800, 4_000),
-    Policy.MAXIMUM_PRESERVATION: (0.4, 1_600, 8_000),
+    Policy.BALANCED: (0.4, 800, 4_000),
+    Policy.MAXIMUM_PRESERVATION: (0.5, 1_600, 8_000),
     Policy.MAXIMUM_COMPRESSION: (0.1, 400, 1_500),
 }
-_INSTRUCTORS = frozenset({Role.USER, Role.SYSTEM})
-_SHORTEST_HIDDEN_SECRET = 4
-
-
-class _Folds:
-    """What is kept of the passages' folds. A history can have very many, so it is little."""
-
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-        self.kinds: set[ContentKind] = set()
-        self.replaced = 0
-        self.skipped: set[Limit] = set()
-        self._starts: dict[int, list[int]] = {}
-
-    def add(self, fold: Folded) -> None:
-        if len(fold.units) > 1:
-            self._starts[len(self.texts)] = [unit.start for unit in fold.units]
-        self.texts.append(fold.text)
-        self.skipped |= fold.skipped
-        for unit in fold.units:
-            self.kinds.add(unit.kind)
-            self.replaced += unit.replacement is not None
-
-    def units_holding(self, findings: Iterable[Finding]) -> int:
-        starts = self._starts
-        return len(
-            {
-                (index, bisect_right(starts[index], start)) if index in starts else index
-                for finding in findings
-                for index, start, _ in finding.mentions
-            }
-        )
+# An earlier state keeps this share of its room, so that it fades slowly.
+_CARRIED_SHARE = 0.95
+_NO_CONTEXT = AgentContext()
+_ACTS = (LineKind.CHANGE, LineKind.ACTION)
 
 
 class Analysis:
-    """What one batch of passages holds."""
+    """What one batch of passages holds: its facts, its folded text and its working state."""
 
     def __init__(
-        self, passages: Sequence[Passage], folds: _Folds, ledger: Ledger, policy: Policy
+        self,
+        state: WorkingState,
+        folds: Sequence[Folded],
+        index: FactIndex,
+        policy: Policy,
+        inventions: Inventions,
     ) -> None:
-        self._candidates = [
-            one for one in ledger.by_key.values() if one.mentions or one.inherited or one.must_keep
-        ]
-        self.findings: list[Finding] = list(self._candidates)
-        self.folded = folds.texts
-        self.content_kinds = {kind.value for kind in folds.kinds}
-        self.compacted_units = folds.replaced
-        self.must_preserve_units = folds.units_holding(f for f in self.findings if f.must_keep)
-        self.skipped = folds.skipped | ({Limit.MENTIONS} if ledger.overflowed else set())
+        units = [unit for fold in folds for unit in fold.units]
+        self.state = state
+        self.inventions = inventions
+        """Earlier summaries made these values up, and nobody has given them since."""
+        self.facts: list[IndexedFact] = list(state.facts)
+        self.folded = [fold.text for fold in folds]
+        self.content_kinds = {unit.kind.value for unit in units}
+        self.compacted_units = sum(unit.replacement is not None for unit in units)
+        self.must_preserve_units = len(
+            {
+                (at, bisect_right(folds[at].units, start, key=lambda unit: unit.start) or 1)
+                for fact in self.facts
+                if fact.must_keep
+                for at, start, _ in fact.mentions
+            }
+        )
+        self.skipped = {limit for fold in folds for limit in fold.skipped}
+        if index.overflowed:
+            self.skipped.add(Limit.MENTIONS)
         self._policy = policy
-        self._restater = Restater(self._candidates, [passage.text for passage in passages])
-        self._sources = Sources(passages, {one.key for one in self._candidates})
 
     def default_budget(self, replaced_tokens: int) -> int:
-        """A share of what is replaced, but never too little for what was required before."""
+        """Gives the tokens that the working state may take, as a share of what it replaces."""
         share, least, most = _BUDGETS[self._policy]
-        inherited = (one for one in self._candidates if one.inherited and one.must_keep)
-        required = sum(len(one.text) + 2 for one in inherited) // CHARACTERS_PER_TOKEN
-        return min(max(int(replaced_tokens * share), least, required), most)
+        carried = self.state.log.earlier.characters // CHARACTERS_PER_TOKEN
+        wanted = max(replaced_tokens - carried, 0) * share + carried * _CARRIED_SHARE
+        if self.state.log.earlier.values:  # their heading and their labels are written anew
+            wanted += carried * share
+        return min(max(int(wanted), least), most)
 
-    def preserve(
-        self, summary: str, budget: int, count: Callable[[str], int], quoted: str = ""
-    ) -> Preservation:
-        """Which findings `summary` holds, and an appendix of others within `budget` tokens.
-
-        `quoted` is other text that will stand beside the summary.
-        """
-        return self._restater.preserve(summary, quoted, budget, count)
-
-    def inventions(self, summary: str) -> list[Invention]:
-        """The identifiers of `summary` that no passage holds."""
-        return self._sources.inventions(summary)
+    def gather_evidence(self, kept: Sequence[Passage] = ()) -> Evidence:
+        """Gives what a summary of the passages is checked against, with the history's rest."""
+        state = self.state
+        earlier = [line.write(1) for line in state.log.earlier.lines if line.kind in _ACTS]
+        keys = {fact.key for fact in state.facts}
+        return Evidence(state.passages, kept, keys, state.log.calls, earlier, self.inventions)
 
 
 class Analyzer:
@@ -117,83 +109,97 @@ class Analyzer:
         if policy not in list(Policy):
             raise ConfigurationError(f"policy must be one of {', '.join(Policy)}, not {policy!r}")
         self._policy = Policy(policy)
-        self._requirements = Requirements(identifier_patterns)
-        self.folder = Folder(self._policy, code_languages, routes, fence_routes)
+        self._must_keep = MustKeepRules(identifier_patterns)
+        self.folder = TextFolder(self._policy, code_languages, routes, fence_routes)
 
-    def analyze(self, passages: Sequence[Passage]) -> Analysis:
-        """Finds the facts of `passages`, and folds each one's content."""
-        ledger = Ledger()
-        for passage in passages:
-            for carried in passage.carried or ():
-                ledger.inherit(carried)
-        kinds, folds = KeyKinds(), _Folds()
-        gatherer, conflicts = Gatherer(ledger, kinds), Conflicts(ledger, kinds)
-        corrections = Corrections(ledger)
-        conflicts.inherit()
-        secrets: set[str] = set()
-        for index, passage in enumerate(passages):
-            role, text, echo = passage.role, passage.text, passage.echo
-            if role == "summary":  # only what it carries is known to be true
-                folds.add(Folded(text[: passage.content_end], ()))
+    def analyze(
+        self,
+        passages: Sequence[Passage],
+        context: AgentContext = _NO_CONTEXT,
+        before: Iterable[Passage] = (),
+    ) -> Analysis:
+        """Indexes the facts of `passages`, folds each one's content, and logs what happened.
+
+        The passages `before` them tell which values are inventions.
+        """
+        inventions = Inventions()
+        for passage in before:
+            inventions.read(passage)
+        index, secrets = FactIndex(), KnownSecrets()
+        earlier = read_earlier_state(passages, index)
+        folds, speeches = self._index_passages(passages, index, secrets)
+
+        log = Log(earlier, context, secrets)
+        log.unsourced = withhold_inventions(inventions, passages, index)
+        for at, passage in enumerate(passages):
+            log.read(at, passage, speeches.get(at), folds[at].units)
+        log.finish(index.by_key.values())
+        lookups = [line.write(1) for line in earlier.lines if line.kind is LineKind.LOOKUP]
+        note_changes(index, passages, lookups, log.calls)
+
+        self._must_keep.settle(index, _make_essential_test(log, speeches))
+        secrets.remove_from(index)
+        facts = [
+            one for one in index.by_key.values() if one.mentions or one.inherited or one.must_keep
+        ]
+        state = WorkingState(log, facts, passages)
+        return Analysis(state, folds, index, self._policy, inventions)
+
+    def _index_passages(
+        self, passages: Sequence[Passage], index: FactIndex, secrets: KnownSecrets
+    ) -> tuple[list[Folded], dict[int, Speech]]:
+        collector, corrections = ValueCollector(index), Corrections(index)
+        folds, speeches = [], {}
+        for at, passage in enumerate(passages):
+            content = passage.text[: passage.content_end]
+            if passage.role == "summary":  # only what it carries is known to be true
+                folds.append(Folded(content, ()))
                 continue
-            _, units, skipped = fold = self.folder.fold(text[: passage.content_end])
-            folds.add(fold)
-            if skipped and Limit.MESSAGE_SIZE in skipped:
+            folds.append(fold := self.folder.fold(content))
+            if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:
+                secrets.expect_more()
+                speeches[at] = Speech(passage.sent, (), ())
                 continue
-            ledger.passage = None if echo else index
-            if found := find_secrets(text):
-                text = _without_secrets(text, found, ledger, secrets)
-            text = without_escapes(text)
-            fields = gatherer.read(passage, text, units)
-            self._requirements.read(text, units, ledger)
-            if role in _INSTRUCTORS and not echo:
-                corrections.read(passage, text, units)
-            if fields and not echo:
-                conflicts.read(index, text, fields, role == "user")
-        gatherer.find_words(passages)
-        conflicts.settle()
-        self._requirements.settle(ledger)
-        _demote_inventions(passages, ledger)
-        _hide_repeats(secrets, ledger)
-        return Analysis(passages, folds, ledger, self._policy)
+            index.passage = None if passage.echo else at
+            index.fold = at if passage.is_fold else None
+            text = blank_escapes(secrets.blank(passage.text, index))
+            if passage.is_fold:
+                text = blank_marker_counts(text)
+            collector.read(passage, text, fold.units)
+            self._must_keep.read(text, fold.units, index)
+            if passage.sent and not passage.echo:
+                speeches[at] = read_speech(passage, fold.units)
+                corrections.read(passage, text, speeches[at].statements)
+        collector.find_words(passages)
+        return folds, speeches
 
 
-def _without_secrets(text: str, secrets: list[Secret], ledger: Ledger, seen: set[str]) -> str:
-    """Indexes the keys, so that a leak can be traced, and blanks them and the passwords."""
-    for start, end, guessable in secrets:
-        seen.add(text[start:end])
-        if not guessable and (key := ledger.note(text[start:end], start, Use.ASIDE)):
-            key.kind = FactKind.SECRET
-    return blanked(text, secrets)
+def _make_essential_test(log: Log, speeches: Mapping[int, Speech]) -> Callable[[IndexedFact], bool]:
+    """A value is essential if the user typed it, a change was made to it, or it is in an error."""
+    changed = {
+        str(value)
+        for call in log.calls
+        if call.effect is Effect.CHANGE and not (call.command or call.edited_file)
+        for value in call.arguments.values()
+        if isinstance(value, str | int)
+    }
+    # The "errors" in source code and in a build's output name nothing that has to be remembered.
+    listings = {
+        call.result_at
+        for call in log.calls
+        if call.is_about_files or (call.command and call.effect is not Effect.LOOKUP)
+    }
 
+    def is_essential(value: IndexedFact) -> bool:
+        if value.text in changed:
+            return True
+        if value.use is ValueUse.ERROR:
+            return is_record_id(value) and any(at not in listings for at in value.seen_in)
+        return any(
+            first <= start < last <= first + TYPED_CHARACTERS
+            for at, start, _ in value.mentions
+            if at in speeches
+            for first, last in speeches[at].own
+        )
 
-def _hide_repeats(secrets: set[str], ledger: Ledger) -> None:
-    """A secret that was recognized in one place may stand bare in another."""
-    telling = [text for text in secrets if len(text) >= _SHORTEST_HIDDEN_SECRET]
-    if not telling:
-        return
-    keys = {normalize(text) for text in telling}
-    anywhere = re.compile("|".join(map(re.escape, sorted(telling, key=len, reverse=True)[:200])))
-    for key, candidate in list(ledger.by_key.items()):
-        if candidate.kind is FactKind.SECRET:
-            candidate.must_keep = False
-        elif candidate.kind in SENTENCE_KINDS:
-            masked = anywhere.sub(MASK, candidate.text)
-            if masked != candidate.text:
-                del ledger.by_key[key]
-                candidate.text, candidate.key = masked, normalize(masked)
-                ledger.by_key.setdefault(candidate.key, candidate)
-        elif key in keys or any(not one.isalpha() for one in anywhere.findall(candidate.text)):
-            del ledger.by_key[key]
-        elif candidate.state:
-            candidate.state = {k: v for k, v in candidate.state.items() if not anywhere.search(v)}
-
-
-def _demote_inventions(passages: Sequence[Passage], ledger: Ledger) -> None:
-    """An invention does not become a fact because the agent read it in a summary and used it."""
-    for passage in passages:
-        for text in passage.unsourced:
-            candidate = ledger.spelled(text)
-            first = candidate.mentions[0][0] if candidate and candidate.mentions else None
-            if candidate and (first is None or passages[first].role is Role.ASSISTANT):
-                candidate.must_keep, candidate.use = False, Use.ASIDE
+    return is_essential

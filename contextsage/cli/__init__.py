@@ -1,4 +1,4 @@
-"""The `contextsage` command.
+"""Implements the `contextsage` command.
 
 Its modules import the store and the agent framework only inside the commands that use them, so
 that the others start quickly.
@@ -6,7 +6,7 @@ that the others start quickly.
 
 from collections.abc import Sequence
 
-from contextsage.cli.status import Status
+from contextsage.cli.errors import ExitCode
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,4 +16,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         return int(run(arguments))
     except KeyboardInterrupt:
-        return int(Status.INTERRUPTED)
+        return int(ExitCode.INTERRUPTED)

@@ -1,4 +1,4 @@
-"""The table of commands."""
+"""Registers the commands and runs a command line."""
 
 import sys
 from collections.abc import Sequence
@@ -6,62 +6,58 @@ from typing import Annotated
 
 import typer
 
-from contextsage.cli import (
-    auditing,
-    demo,
-    erasing,
-    exporting,
-    failures,
-    listing,
-    options,
-    recovering,
-    terminal,
-    tracing,
-    upkeep,
-)
-from contextsage.cli.status import Status
+from contextsage.cli import errors, options
+from contextsage.cli.commands import actions, audit, findings, maintain, messages, records, trace
+from contextsage.cli.demo.command import demo
+from contextsage.cli.errors import ExitCode
+from contextsage.cli.output import terminal
 from contextsage.errors import NotFoundError
 
 
 def run(arguments: Sequence[str] | None) -> int:
-    """See `main`."""
+    """Runs a command line, prints any error as one line, and returns the exit code."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    terminal.prepare()
-    with failures.warnings_as_lines():
+    terminal.bind_streams()
+    with errors.print_warnings_as_lines():
         try:
-            command = typer.main.get_command(build())
+            command = typer.main.get_command(build_app())
             status = command.main(arguments or ["--help"], "contextsage", standalone_mode=False)
         except NotFoundError as error:
-            failures.report(error)
-            return Status.NOTHING
+            errors.print_error(error)
+            return ExitCode.NOTHING
         except Exception as error:
-            failures.report(error)
-            return Status.ERROR
-    return int(status or Status.OK)
+            errors.print_error(error)
+            return ExitCode.ERROR
+    return int(status or ExitCode.OK)
 
 
-def build() -> typer.Typer:
-    """The application."""
+def build_app() -> typer.Typer:
+    """Builds the Typer application, with the commands in the sections of `--help`."""
     app = typer.Typer(
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"]},
         epilog="Exit codes: 0 found or done, 1 nothing found or problems found, 2 error.",
     )
-    app.callback()(_root)
-    _add(app, "Try it", demo.demo)
-    _add(app, "Read the records", listing.threads, listing.history, listing.show, tracing.trace)
-    _add(app, "Read the messages", recovering.recover, recovering.search, recovering.explain)
-    _add(app, "Audit", auditing.verify, auditing.heads, exporting.report, exporting.export)
-    _add(app, "Maintain", upkeep.backfill, erasing.forget, erasing.prune)
+    app.callback()(_take_global_options)
+    _add_commands(app, "Try it", demo)
+    _add_commands(
+        app, "Read the records", records.threads, records.history, records.show, trace.trace
+    )
+    _add_commands(app, "Read the messages", messages.recover, messages.search, messages.explain)
+    _add_commands(app, "Follow the agent", actions.uses, actions.actions, actions.context)
+    _add_commands(
+        app, "Audit", findings.findings, audit.verify, audit.heads, audit.report, audit.export
+    )
+    _add_commands(app, "Maintain", maintain.backfill, maintain.forget, maintain.prune)
     database = typer.Typer(help="Manage the store's schema.")
-    _add(database, "Commands", upkeep.upgrade)
+    _add_commands(database, "Commands", maintain.upgrade)
     app.add_typer(database, name="db", rich_help_panel="Maintain")
     return app
 
 
-def _add(app: typer.Typer, section: str, *commands: failures.Command) -> None:
+def _add_commands(app: typer.Typer, section: str, *commands: errors.Command) -> None:
     for command in commands:
-        app.command(rich_help_panel=section)(failures.ending_with_its_pipe(command))
+        app.command(rich_help_panel=section)(errors.handle_closed_pipe(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -72,10 +68,12 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _root(
+def _take_global_options(
     version: Annotated[
         bool,
-        options.flag("--version", callback=_print_version, is_eager=True, help="Show the version."),
+        options.make_flag(
+            "--version", callback=_print_version, is_eager=True, help="Show the version."
+        ),
     ] = False,
 ) -> None:
     """Trace the facts in an agent's summaries to their sources, and recover what was dropped."""

@@ -1,4 +1,4 @@
-"""The files that commands read and write."""
+"""Reads the commands' input files and writes their output files."""
 
 import io
 import json
@@ -20,12 +20,12 @@ _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 
-def json_values(path: Path) -> Iterator[tuple[str, Any]]:
-    """The values of a JSON or JSON Lines file, each after its place, such as "a.json, line 3"."""
-    text = _text_of(path)
+def read_json_values(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yields each value of a JSON or JSON Lines file after its place, such as "a.json, line 3"."""
+    text = _read_text(path)
     decoder = json.JSONDecoder(strict=False)
     line, counted, end = 1, 0, 0
-    while (start := _next_value(text, end)) < len(text):
+    while (start := _skip_to_value(text, end)) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         place = f"{path}, line {line}"
         try:
@@ -39,32 +39,32 @@ def json_values(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def is_file(path: Path | None) -> bool:
-    """Whether an `--output` names a file, so that standard output is free for a receipt."""
+    """Tells whether `--output` names a file, which leaves standard output free for a receipt."""
     return path not in (None, STANDARD_STREAM)
 
 
 @contextmanager
-def writing(path: Path | None) -> Iterator[TextIO]:
-    """UTF-8 output. A file takes the place of an earlier one only once it is whole."""
+def open_output(path: Path | None) -> Iterator[TextIO]:
+    """Opens a file or standard output as UTF-8. A file replaces an old one only once complete."""
     if path is None or not is_file(path):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
         yield sys.stdout
     elif path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
-        with _opened(path) as file:
+        with _open_for_writing(path) as file:
             yield file
     else:
-        with _replacing(path.resolve()) as file:
+        with _open_replacement(path.resolve()) as file:
             yield file
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
+def _open_replacement(path: Path) -> Iterator[TextIO]:
     if path.exists() and _is_database_or_key(path):
         raise ConfigurationError(f"{path} is a database or its key, and will not be overwritten")
     draft = path.with_name(f".contextsage-{os.getpid()}.part")
     try:
-        file = _opened(draft)
+        file = _open_for_writing(draft)
     except OSError as error:
         raise ConfigurationError(f"cannot write {path}: {error.strerror}") from None
     try:
@@ -77,7 +77,7 @@ def _replacing(path: Path) -> Iterator[TextIO]:
         draft.unlink(missing_ok=True)
 
 
-def _opened(path: Path) -> TextIO:
+def _open_for_writing(path: Path) -> TextIO:
     return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
 
 
@@ -89,7 +89,7 @@ def _is_database_or_key(path: Path) -> bool:
         return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
-def _text_of(path: Path) -> str:
+def _read_text(path: Path) -> str:
     data = sys.stdin.buffer.read() if path == STANDARD_STREAM else path.read_bytes()
     try:
         return data.decode("utf-8-sig")
@@ -98,6 +98,6 @@ def _text_of(path: Path) -> str:
         raise ConfigurationError(f"{path}, line {line}: not UTF-8; save it as UTF-8") from None
 
 
-def _next_value(text: str, position: int) -> int:
+def _skip_to_value(text: str, position: int) -> int:
     gap = _BETWEEN_VALUES.match(text, position)
     return gap.end() if gap else position

@@ -1,20 +1,49 @@
-"""The arguments and options that commands share."""
+"""Declares the arguments and options that commands share, and parses their times and ages."""
 
-from datetime import datetime
+import re
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
+import typer
 from typer import Argument, Option
-
-from contextsage.cli.times import parse_moment
 
 DATABASE_VARIABLE = "CONTEXTSAGE_DATABASE_URL"
 CHECKPOINTS_VARIABLE = "CONTEXTSAGE_CHECKPOINTS"
 PAGE_LENGTH = 50
 
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(rf"(\d{{1,7}}) ?([{''.join(_UNITS)}])")
+_AGE_FORMS = "a number and s, m (minutes), h, d or w, such as 90d"
 
-def flag(*names: str, **settings: Any) -> Any:
-    """An option that takes no value. Left to Typer, its help would show a `<bool>` after it."""
+
+def parse_age(text: str) -> timedelta:
+    """Parses an age such as 90d. A bare number is refused: a wrong guess could erase threads."""
+    if not (found := _AGE.fullmatch(text.strip())):
+        raise typer.BadParameter(f"{text!r} is not an age: write {_AGE_FORMS}")
+    return timedelta(**{_UNITS[found[2]]: int(found[1])})
+
+
+def parse_moment(text: str) -> datetime:
+    """Parses an ISO 8601 time, in UTC unless it has an offset, or an age counted back from now."""
+    try:
+        if _AGE.fullmatch(text.strip()):
+            return datetime.now(UTC) - parse_age(text)
+        moment = datetime.fromisoformat(text.strip())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            f"{text!r} is not a time: write 2025-01-31, 2025-01-31T09:30Z or an age such as 7d"
+        ) from None
+
+
+def format_moment(moment: datetime) -> str:
+    """Formats a time to the second, in a form that `parse_moment` reads."""
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def make_flag(*names: str, **settings: Any) -> Any:
+    """Declares an option without a value. Left to Typer, its help would show `<bool>` after it."""
     return Option(*names, metavar="", **settings)
 
 
@@ -28,7 +57,7 @@ Db = Annotated[
         "By default .contextsage/provenance.db.",
     ),
 ]
-Checkpoints = Annotated[
+CheckpointsUrl = Annotated[
     str | None,
     Option(
         "--checkpoints",
@@ -37,8 +66,8 @@ Checkpoints = Annotated[
         help="The agent's checkpoint database: a SQLite path or URL, or a PostgreSQL URL.",
     ),
 ]
-AsJson = Annotated[bool, flag("--json", help="Print the result as JSON.")]
-Yes = Annotated[bool, flag("--yes", "-y", help="Do not ask first.")]
+AsJson = Annotated[bool, make_flag("--json", help="Print the result as JSON.")]
+Yes = Annotated[bool, make_flag("--yes", "-y", help="Do not ask first.")]
 Output = Annotated[
     Path | None,
     Option("--output", "-o", metavar="FILE", help="Write to this file, not to standard output."),
@@ -48,12 +77,15 @@ ThreadArgument = Annotated[
     str | None,
     Argument(metavar="THREAD", help="A thread's ID. Not needed if the store has only one."),
 ]
+OneOrAll = Annotated[
+    str | None, Argument(metavar="THREAD", help="A thread's ID. By default, all threads.")
+]
 InThread = Annotated[
     str | None, Option("--thread", "-t", metavar="THREAD", help="Look in this thread only.")
 ]
 
-LIMIT = Option("--limit", "-n", min=1, metavar="N", help="Show at most this many.")
-Limit = Annotated[int, LIMIT]
+MAX_RESULTS = Option("--limit", "-n", min=1, metavar="N", help="Show at most this many.")
+MaxResults = Annotated[int, MAX_RESULTS]
 Cursor = Annotated[
     str | None, Option("--cursor", metavar="CURSOR", help="Go on where the last page ended.")
 ]
@@ -72,6 +104,7 @@ Until = Annotated[
     Option("--until", parser=parse_moment, metavar="TIME", help="Only records before this time."),
 ]
 Unsourced = Annotated[
-    bool, flag("--unsourced", help="Only summaries with a fact that no source holds.")
+    bool, make_flag("--unsourced", help="Only summaries with a fact that no source holds.")
 ]
-Failed = Annotated[bool, flag("--failed", help="Only summaries that failed validation.")]
+Flagged = Annotated[bool, make_flag("--flagged", help="Only summaries with a finding.")]
+Failed = Annotated[bool, make_flag("--failed", help="Only summaries that failed validation.")]

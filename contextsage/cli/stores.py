@@ -1,4 +1,4 @@
-"""Opening the store, and choosing a thread in it."""
+"""Opens the store and chooses a thread in it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,17 +10,17 @@ if TYPE_CHECKING:
     from contextsage.store import ProvenanceStore
 
 
-def any_store(address: str | None) -> "ProvenanceStore":
-    """The store, which its first write creates."""
+def open_store(address: str | None) -> "ProvenanceStore":
+    """Opens the store, which need not exist: its first write creates it."""
     from contextsage.store import ProvenanceStore
 
     return ProvenanceStore(address)
 
 
 @contextmanager
-def existing_store(address: str | None) -> Iterator["ProvenanceStore"]:
-    """The store. A mistyped address must not pass for a store that holds nothing."""
-    with any_store(address) as store:
+def open_existing_store(address: str | None) -> Iterator["ProvenanceStore"]:
+    """Opens a store that must exist, so that a mistyped address does not pass for an empty one."""
+    with open_store(address) as store:
         if not store.exists():
             raise StoreError(
                 f"there is no store at {store.location}: name yours with --db or "
@@ -29,8 +29,8 @@ def existing_store(address: str | None) -> Iterator["ProvenanceStore"]:
         yield store
 
 
-def chosen_thread(store: "ProvenanceStore", thread_id: str | None, how: str = "--thread") -> str:
-    """The thread that was named, else the store's only one."""
+def choose_thread(store: "ProvenanceStore", thread_id: str | None, how: str = "--thread") -> str:
+    """Returns the thread that was named, or else the store's only one."""
     if thread_id is not None:
         return thread_id
     threads = store.threads(limit=2)

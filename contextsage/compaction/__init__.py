@@ -1,17 +1,17 @@
 """Compaction without an agent, for plain chat loops and stateless handlers."""
 
 from contextsage.compaction.budget import BudgetLevel, BudgetManager, BudgetState
-from contextsage.compaction.extraction import aextract_key_facts, extract_key_facts
-from contextsage.compaction.generators import GenerateObjectFn, GenerateTextFn
+from contextsage.compaction.extraction.extract import aextract_key_facts, extract_key_facts
+from contextsage.compaction.extraction.runnables import generate_object_from
 from contextsage.compaction.results import CompactionMeta, CompactionResult, WindowStats
-from contextsage.compaction.runnables import generate_object_from
+from contextsage.compaction.sliding_window import SlidingWindow
 from contextsage.compaction.summaries import (
     acompact_conversation,
     asummarize_messages,
     compact_conversation,
     summarize_messages,
 )
-from contextsage.compaction.window import SlidingWindow
+from contextsage.pipeline.model import GenerateObjectFn, GenerateTextFn
 
 __all__ = [
     "BudgetLevel",

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from contextsage.arguments import check_count
+from contextsage._util.arguments import check_count
 from contextsage.errors import ConfigurationError
 from contextsage.records import Value
 

@@ -1,26 +1,30 @@
-"""The pipeline as the primitives set it up, and the options that they share."""
+"""Sets the pipeline up for the primitives, from the options that they share."""
 
 import re
 import uuid
-from collections.abc import Iterable, Sequence
-from typing import TypedDict, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TypedDict
 
 from langchain_core.messages import BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from opentelemetry import trace
 
+from contextsage._util.steps import Steps, offload
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.errors import ConfigurationError
+from contextsage.pipeline.check import OnFinding, Reviewer
+from contextsage.pipeline.checkers import CheckerLike
+from contextsage.pipeline.model import ModelCaller
+from contextsage.pipeline.prepare import CompactionInput, SourceLocation
+from contextsage.pipeline.prompts import write_chat, write_instructions
+from contextsage.pipeline.record import Draft, OnStoreError, Recorder, StoreLike
+from contextsage.pipeline.run import Compactor, Outcome, Pipeline
+from contextsage.pipeline.summarize import ChunkedSummarizer
 from contextsage.records import Location, TriggerReason
-from contextsage.steps import Steps, blocking
 from contextsage.store.api import ThreadId
-from contextsage.summary.drafts import Draft
-from contextsage.summary.pipeline import Job, Pipeline
-from contextsage.summary.recorder import OnStoreError, Recorder, StoreLike
-from contextsage.summary.sites import Site
-from contextsage.tokens import TokenCounter, text_counter
-
-T = TypeVar("T")
+from contextsage.telemetry import note_fields
+from contextsage.tokens import TokenCounter, make_text_counter
 
 
 class Options(TypedDict, total=False):
@@ -34,74 +38,77 @@ class Options(TypedDict, total=False):
     on_store_error: OnStoreError
     token_counter: TokenCounter
     identifier_patterns: Iterable[str | re.Pattern[str]] | None
+    checker: CheckerLike | None
+    on_finding: OnFinding
 
 
 class Engine:
-    """The pipeline for one thread, under the caller's options."""
+    """Runs the pipeline for one thread, under the caller's options."""
 
     def __init__(self, options: Options) -> None:
         _check(options)
         store, thread_id = options.get("provenance_store"), options.get("thread_id")
         self.thread_id = None if thread_id is None else str(thread_id)
-        self.recorder = None
-        if store is not None:
-            self.recorder = Recorder(store, options.get("on_store_error", "warn"))
-        self._opened = self.recorder.store if self.recorder else None
-        if self._opened is store:
-            self._opened = None
+        recorder = None if store is None else Recorder(store, options.get("on_store_error", "warn"))
+        # Nobody else can close a store that was named by URL or path.
+        self._opened = recorder.store if recorder and recorder.store is not store else None
         self.counter = options.get("token_counter", count_tokens_approximately)
-        self.count = text_counter(self.counter)
+        self.count = make_text_counter(self.counter)
         analyzer = Analyzer(identifier_patterns=options.get("identifier_patterns"))
-        self.pipeline = Pipeline(analyzer, self.counter, self.recorder)
+        reviewer = Reviewer.from_options(options.get("checker"), options.get("on_finding", "note"))
+        self.pipeline = Pipeline(analyzer, self.counter, recorder, reviewer)
 
-    def site(self, location: Location = Location.NOWHERE, step: str | None = None) -> Site:
-        """Of two records with the same `step`, the later supersedes the earlier."""
-        return Site(self.thread_id or str(uuid.uuid4()), location, task_id=step)
+    def make_summarizer(
+        self, caller: ModelCaller, budget: int, focus: Sequence[str] = ()
+    ) -> ChunkedSummarizer:
+        """Makes a summarizer that asks the model to stay within `budget` tokens."""
+        instructions = write_instructions(budget, focus)
+        room = caller.budget.available - self.count(instructions)
+        return ChunkedSummarizer(caller, partial(write_chat, instructions), self.counter, room)
 
-    def job(self, history: Sequence[BaseMessage], site: Site) -> Steps[Job]:
-        """A job that the caller asked for."""
-        return blocking(self.pipeline.job, history, site, TriggerReason.REQUESTED)
+    def run(
+        self,
+        history: Sequence[BaseMessage],
+        compactor: Compactor,
+        count_after: Callable[[BaseMessage], int],
+        archive: Callable[[Draft], Steps[None]] | None = None,
+        step: str | None = None,
+    ) -> Steps[Outcome]:
+        """Makes one compaction, and describes it on the running span.
 
-    def record(self, draft: Draft, site: Site, before: int, after: int) -> Steps[bool]:
-        """Records the draft if there is a store, and describes it on the running span."""
-        recorded = False
-        if self.recorder:
-            recorded = yield from blocking(self.recorder.record, [draft], site, before, after)
-        mark = draft.mark
-        note(
-            summary_id=mark.summary_id,
-            thread_id=self.thread_id,
-            generation=mark.generation,
-            input_messages=len(draft.history),
-            input_tokens=before,
-            output_tokens=after,
-            compression_ratio=ratio(before, after),
-            must_preserve_facts=sum(finding.must_keep for finding in draft.analysis.findings),
-            unsourced_facts=len(draft.inventions),
-            validation_status=mark.validation_status.value,
-            recovery_status=mark.recovery_status.value,
-            recorded=recorded,
-        )
-        return recorded
-
-    def closing(self, steps: Steps[T]) -> Steps[T]:
-        """Runs `steps`, then closes a store that was named by URL or path: nobody else can."""
+        `count_after` is given the new message. Of two records with the same `step`, the later
+        supersedes the earlier.
+        """
+        kept_in = Location.STORAGE if archive else Location.NOWHERE
+        location = SourceLocation(self.thread_id or str(uuid.uuid4()), kept_in, task_id=step)
         try:
-            return (yield from steps)
+            outcome = yield from self.pipeline.run(
+                CompactionInput(history, location, TriggerReason.REQUESTED),
+                [compactor],
+                lambda drafts: (self.counter(history), count_after(drafts[0].message)),
+                archive,
+            )
         finally:
             if self._opened:
-                yield from blocking(self._opened.close)
-
-
-def ratio(before: int, after: int) -> float:
-    """After over before."""
-    return after / before if before else 1.0
-
-
-def note(**fields: str | float | None) -> None:
-    """Puts counts and IDs on the running span, under the names of the middleware's event."""
-    attributes = {f"contextsage.{name}": v for name, v in fields.items() if v is not None}
-    trace.get_current_span().set_attributes(attributes)
+                yield from offload(self._opened.close)
+        [draft] = outcome.drafts
+        note_fields(
+            trace.get_current_span(),
+            summary_id=draft.mark.summary_id,
+            thread_id=self.thread_id,
+            generation=draft.mark.generation,
+            input_messages=len(history),
+            input_tokens=outcome.tokens_before,
+            output_tokens=outcome.tokens_after,
+            compression_ratio=outcome.ratio,
+            must_preserve_facts=sum(fact.must_keep for fact in draft.prepared.analysis.facts),
+            unsourced_facts=len(draft.review.inventions),
+            findings=len(draft.review.flags),
+            validation_status=draft.mark.validation_status.value,
+            recovery_status=draft.mark.recovery_status.value,
+            recorded=outcome.recorded,
+        )
+        return outcome
 
 
 def _check(options: Options) -> None:

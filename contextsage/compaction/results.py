@@ -17,7 +17,9 @@ class CompactionMeta(Value):
     """Whether this call wrote a record."""
     validation_status: ValidationStatus = ValidationStatus.SKIPPED
     unsourced_facts: int = 0
-    """How many identifiers the model wrote in this call that no source holds."""
+    """Counts the values that the model wrote in this call and that no source holds."""
+    findings: int = 0
+    """Counts those values, and the parts of the summary that are shown to be wrong."""
 
 
 class CompactionResult(Value):

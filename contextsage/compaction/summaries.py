@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from typing import Any, Unpack
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import HumanMessage
 from opentelemetry import trace
 
-from contextsage.arguments import check_count
-from contextsage.compaction.engine import Engine, Options, note, ratio
-from contextsage.compaction.generators import GenerateTextFn, Generator
-from contextsage.compaction.inputs import Messages, as_messages
+from contextsage._util.arguments import check_count
+from contextsage._util.steps import Steps, arun, offload, run
+from contextsage.compaction.engine import Engine, Options
 from contextsage.compaction.results import CompactionMeta, CompactionResult
-from contextsage.compaction.summarizer import Summarizer, as_aspects, summary_message, summary_text
 from contextsage.errors import ConfigurationError
-from contextsage.steps import Steps, arun, blocking, run
-from contextsage.summary.spans import compaction_span
+from contextsage.formats.openai import Messages, read_messages
+from contextsage.pipeline.compactors import SummaryBudget, SummaryCompactor
+from contextsage.pipeline.compose import make_summary_message, summary_text
+from contextsage.pipeline.model import GenerateTextFn, ModelCaller
+from contextsage.telemetry import compaction_span, note_fields
 
 
 def summarize_messages(
@@ -34,7 +35,8 @@ def summarize_messages(
         max_tokens: The most that the summary may count. A longer reply is cut.
         focus: The aspects to favour.
         options: `provenance_store` and `thread_id` to record it; `on_store_error`,
-            `token_counter` and `identifier_patterns` as for the middleware.
+            `token_counter`, `identifier_patterns`, `checker` and `on_finding` as for the
+            middleware.
 
     Raises:
         ModelError: The model failed, or gave no text.
@@ -50,7 +52,7 @@ async def asummarize_messages(
     focus: Iterable[str] | None = None,
     **options: Unpack[Options],
 ) -> CompactionResult:
-    """The async twin of `summarize_messages`."""
+    """This is the async twin of `summarize_messages`."""
     return await arun(_summarize(messages, model, generate, max_tokens, focus, options))
 
 
@@ -80,7 +82,7 @@ async def acompact_conversation(
     summary_budget: int = 1000,
     **options: Unpack[Options],
 ) -> CompactionResult:
-    """The async twin of `compact_conversation`."""
+    """This is the async twin of `compact_conversation`."""
     steps = _compact(evicted_messages, existing_summary, model, generate, summary_budget, options)
     return await arun(steps)
 
@@ -94,37 +96,40 @@ def _summarize(
     options: Options,
 ) -> Steps[CompactionResult]:
     check_count("max_tokens", max_tokens)
-    history, aspects, engine = as_messages(messages, "messages"), as_aspects(focus), Engine(options)
+    history, aspects, engine = (
+        read_messages(messages, "messages"),
+        _read_focus(focus),
+        Engine(options),
+    )
     with compaction_span("summarize_messages") as span:
         if not history:
-            return _reported(_unchanged("", None, 0), span, engine)
-        generator = yield from blocking(Generator, model, generate)
-        summarizer = Summarizer(engine, generator, max_tokens, aspects)
-        result = yield from engine.closing(_summary(history, summarizer, engine))
-        return _reported(result, span, engine)
-
-
-def _summary(
-    history: list[BaseMessage], summarizer: Summarizer, engine: Engine
-) -> Steps[CompactionResult]:
-    site = engine.site()
-    draft = yield from summarizer.draft(history, range(len(history)), site)
-    summary = summary_text(draft.message)
-    before, after = (yield from blocking(engine.counter, history)), engine.count(summary)
-    meta = CompactionMeta(
-        summary_id=draft.mark.summary_id,
-        recorded=(yield from engine.record(draft, site, before, after)),
-        validation_status=draft.mark.validation_status,
-        unsourced_facts=len(draft.inventions),
-    )
-    return CompactionResult(
-        summary=summary,
-        tokens_before=before,
-        tokens_after=after,
-        ratio=ratio(before, after),
-        meta=meta,
-        message=draft.message,
-    )
+            return _report(_keep_unchanged("", None, 0), span, engine)
+        caller = yield from offload(ModelCaller.from_generate, model, generate)
+        compactor = SummaryCompactor(
+            range(len(history)),
+            engine.make_summarizer(caller, max_tokens, aspects),
+            lambda _: SummaryBudget(max_tokens, state=max_tokens),
+        )
+        outcome = yield from engine.run(
+            history, compactor, lambda made: engine.count(summary_text(made))
+        )
+        [draft] = outcome.drafts
+        meta = CompactionMeta(
+            summary_id=draft.mark.summary_id,
+            recorded=outcome.recorded,
+            validation_status=draft.mark.validation_status,
+            unsourced_facts=len(draft.review.inventions),
+            findings=len(draft.review.flags),
+        )
+        result = CompactionResult(
+            summary=summary_text(draft.message),
+            tokens_before=outcome.tokens_before,
+            tokens_after=outcome.tokens_after,
+            ratio=outcome.ratio,
+            meta=meta,
+            message=draft.message,
+        )
+        return _report(result, span, engine)
 
 
 def _compact(
@@ -136,18 +141,18 @@ def _compact(
     options: Options,
 ) -> Steps[CompactionResult]:
     check_count("summary_budget", budget)
-    evicted = as_messages(evicted_messages, "evicted_messages")
-    text, message = _existing(existing)
+    evicted = read_messages(evicted_messages, "evicted_messages")
+    text, message = _read_existing(existing)
     engine = Engine(options)
     with compaction_span("compact_conversation") as span:
         if not evicted:
-            return _reported(_unchanged(text, message, engine.count(text)), span, engine)
+            return _report(_keep_unchanged(text, message, engine.count(text)), span, engine)
         history = [message, *evicted] if message else evicted
         result = yield from _summarize(history, model, generate, budget, None, options)
-        return _reported(result, span, engine)
+        return _report(result, span, engine)
 
 
-def _existing(summary: str | CompactionResult | None) -> tuple[str, HumanMessage | None]:
+def _read_existing(summary: str | CompactionResult | None) -> tuple[str, HumanMessage | None]:
     if isinstance(summary, CompactionResult):
         # If the caller edited the text, the edit counts and the message is stale.
         if summary.message and summary_text(summary.message) == summary.summary:
@@ -157,10 +162,10 @@ def _existing(summary: str | CompactionResult | None) -> tuple[str, HumanMessage
         raise ConfigurationError(
             f"existing_summary must be text or a CompactionResult, not {type(summary).__name__}"
         )
-    return summary or "", summary_message(summary) if summary and summary.strip() else None
+    return summary or "", make_summary_message(summary) if summary and summary.strip() else None
 
 
-def _unchanged(summary: str, message: HumanMessage | None, tokens: int) -> CompactionResult:
+def _keep_unchanged(summary: str, message: HumanMessage | None, tokens: int) -> CompactionResult:
     return CompactionResult(
         summary=summary,
         tokens_before=tokens,
@@ -171,9 +176,10 @@ def _unchanged(summary: str, message: HumanMessage | None, tokens: int) -> Compa
     )
 
 
-def _reported(result: CompactionResult, span: trace.Span, engine: Engine) -> CompactionResult:
+def _report(result: CompactionResult, span: trace.Span, engine: Engine) -> CompactionResult:
     """Makes the running `span` and the result name each other."""
-    note(
+    note_fields(
+        span,
         thread_id=engine.thread_id,
         input_tokens=result.tokens_before,
         output_tokens=result.tokens_after,
@@ -188,3 +194,12 @@ def _reported(result: CompactionResult, span: trace.Span, engine: Engine) -> Com
         "span_id": trace.format_span_id(context.span_id),
     }
     return result.model_copy(update={"meta": result.meta.model_copy(update=ids)})
+
+
+def _read_focus(focus: str | Iterable[str] | None) -> list[str]:
+    if focus is None:
+        return []
+    aspects = list(focus) if isinstance(focus, Iterable) and not isinstance(focus, str) else [focus]
+    if not all(isinstance(aspect, str) for aspect in aspects):
+        raise ConfigurationError("focus must be a list of strings")
+    return [str(aspect) for aspect in aspects if aspect]

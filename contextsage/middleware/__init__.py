@@ -1,5 +1,5 @@
 """The pipeline as middleware for LangChain's `create_agent`."""
 
-from contextsage.middleware.hooks import IntelligentSummarizationMiddleware
+from contextsage.middleware.middleware import IntelligentSummarizationMiddleware
 
 __all__ = ["IntelligentSummarizationMiddleware"]

@@ -1,199 +1,232 @@
-"""The public middleware: its arguments, and the hooks that LangChain calls."""
+"""Does the middleware's work at each step of an agent, for sync and async runs alike."""
 
-import inspect
-import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeGuard
 
-from langchain.agents.middleware.summarization import ContextSize, Summarizer
-from langchain.agents.middleware.types import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage
+from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.messages import AnyMessage, BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
+from langgraph.types import Command, Overwrite
 
-from contextsage.analysis.analyzer import Analyzer
-from contextsage.analysis.folding.routes import Parser
-from contextsage.arguments import check_optional_count
-from contextsage.errors import ConfigurationError
-from contextsage.middleware.compactor import Compactor, Hook
-from contextsage.middleware.state import State
-from contextsage.middleware.supervisor import CallModel, Response, Supervisor
-from contextsage.middleware.triggers import Trigger, Triggers
-from contextsage.steps import Steps, arun, either, run
-from contextsage.summary.asking import (
-    DEFAULT_SUMMARY_PROMPT,
-    ask_model,
-    ask_summarizer,
-    chat_model,
-)
-from contextsage.summary.pipeline import Pipeline
-from contextsage.summary.recorder import OnStoreError, Recorder, StoreLike
-from contextsage.summary.window import (
-    DEFAULT_CONTEXT_TOKENS,
-    DEFAULT_SAFETY_MARGIN,
-    Window,
-    profile_tokens,
-)
-from contextsage.summary.writer import Writer
+from contextsage._util.steps import Steps, offload
+from contextsage.formats.marks import MARK_KEY, PENDING_KEY, RECALL_TAG, mark_of
+from contextsage.formats.messages import role_of
+from contextsage.middleware.compact import CompactionRequest, PlanRunner
+from contextsage.middleware.plan import plan
+from contextsage.middleware.state import Backoff, Rewrite, State
+from contextsage.middleware.triggers import Triggers, without_stale_usage, without_usage
+from contextsage.pipeline.budget import ContextBudget
+from contextsage.pipeline.model import is_overflow
+from contextsage.pipeline.prepare import SourceLocation
+from contextsage.records import Location, Role, TriggerReason
 from contextsage.tokens import TokenCounter
 
+Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+CallModel = Callable[[ModelRequest[Any]], Steps[ModelResponse[Any]]]
 
-class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
-    """Summarizes old messages, keeps the facts that matter, and records where each came from.
+_LONGEST_BACKOFF_STEPS = 32
+_UNMEASURED = -1
+"""Saved as the overhead, this makes the next model call check that its request fits."""
 
-    It takes the arguments of LangChain's `SummarizationMiddleware`, with the same meaning.
 
-    Args:
-        model: The model whose window is managed. It writes the summaries unless `summarizer` does.
-        trigger: When to summarize. By default, only when the history no longer fits the window.
-        keep: How much of the history's end stays as it is.
-        token_counter: Counts a list of messages; see `tiktoken_counter`.
-        summary_prompt: The summary model's prompt, with a `{messages}` field.
-        trim_tokens_to_summarize: Show the summary model only this many tokens. By default, all.
-        summarizer: Another model, or a function or runnable from messages to their summary.
-        provenance_store: A store, URL or path. By default, `ProvenanceStore()`.
-        on_store_error: "warn" goes on unrecorded; "raise" stops the run with the history intact.
-        observability_hook: Gets a `SummarizationEvent` for each compaction.
-        maximum_context_tokens: The window. By default the model's profile, else 128,000.
-        reserved_output_tokens: Room for the reply.
-        safety_margin: The fraction of the window left free for errors in counting.
-        summarization_overhead_tokens: Room for the summary.
-        fact_budget: The tokens that restated facts may take. By default it follows the history.
-        identifier_patterns: Replaces `DEFAULT_IDENTIFIER_PATTERNS` for must-keep values.
-        validation_enabled: Whether summaries are checked for lost and for invented facts.
-        policy: "balanced", "maximum_preservation" or "maximum_compression".
-        code_languages: The tree-sitter grammars that may be used.
-        routes: Your own parsers, by a pattern of the text that they read.
-        fence_routes: Your own parsers, by the language of a fenced block.
-    """
+@dataclass(frozen=True)
+class Supervisor:
+    """Watches the size of a history and has it compacted."""
 
-    state_schema = State
+    triggers: Triggers
+    window: ContextBudget
+    runner: PlanRunner
 
-    def __init__(
+    def before_model(self, state: State, runtime: Runtime[Any]) -> Steps[dict[str, Any] | None]:
+        """Gives the update to the state, if there is one."""
+        history: Sequence[BaseMessage] = state["messages"]
+        update: dict[str, Any] = {}
+        if pending := state.get("contextsage_pending"):
+            update[PENDING_KEY] = None
+            if resumed := Rewrite.resume(pending, history):
+                # A second compaction now would have sources that no checkpoint holds. Should the
+                # history still not fit, the model call that follows sees to it.
+                update["contextsage_overhead"] = _UNMEASURED
+                return {**update, **_replace_history(resumed.apply(history))}
+
+        due = yield from offload(self._assess, history, state.get("contextsage_overhead", 0))
+        if due is None:
+            return update or None
+        backoff = state.get("contextsage_backoff")
+        if due.can_wait and backoff and backoff["steps_left"]:
+            waited = Backoff(failures=backoff["failures"], steps_left=backoff["steps_left"] - 1)
+            return {**update, "contextsage_backoff": waited}
+
+        rewrite = yield from self.runner.compact(state, _locate_sources(runtime, history), due)
+        if rewrite is None:
+            failures = backoff["failures"] + 1 if backoff else 1
+            steps = min(2**failures, _LONGEST_BACKOFF_STEPS)
+            return {**update, "contextsage_backoff": Backoff(failures=failures, steps_left=steps)}
+        if backoff:
+            update["contextsage_backoff"] = None
+        return {**update, **_replace_history(rewrite.apply(history))}
+
+    def around_model(self, request: ModelRequest[Any], call: CallModel) -> Steps[Response]:
+        """Calls the model, compacting first if the request turns out not to fit."""
+        history = request.state["messages"]
+        overhead = _count_overhead(request, self.triggers.counter)
+        known_overhead: Any = request.state.get("contextsage_overhead", 0)
+        rewrite = None
+        if overhead > known_overhead:
+            due = yield from offload(self._assess, history, overhead, window_only=True)
+            rewrite = yield from self._compact_now(request, due)
+        try:
+            response = yield from call(_prepare_request(request, rewrite))
+        except Exception as error:
+            if not is_overflow(error):
+                raise
+            # This replaces the rewrite above, if there was one, and its record supersedes that one.
+            due = yield from offload(self._assess_after_overflow, history, rewrite, overhead)
+            rewrite = yield from self._compact_now(request, due)
+            if rewrite is None:
+                raise
+            response = yield from call(_prepare_request(request, rewrite))
+
+        update: dict[str, Any] = {}
+        if overhead != known_overhead:
+            update["contextsage_overhead"] = overhead
+        if (read_only := _read_annotations(request)) != request.state.get(
+            "contextsage_read_only", {}
+        ):
+            update["contextsage_read_only"] = read_only
+        if rewrite:
+            # Replacing the history from here would erase the reply, or save it as it was before
+            # an outer middleware redacted it.
+            update[PENDING_KEY] = rewrite.postpone(history)
+        return ExtendedModelResponse(response, Command(update=update)) if update else response
+
+    def _compact_now(
+        self, request: ModelRequest[Any], due: CompactionRequest | None
+    ) -> Steps[Rewrite | None]:
+        if due is None:
+            return None
+        history = request.state["messages"]
+        state = {**request.state, "contextsage_read_only": _read_annotations(request)}
+        return (
+            yield from self.runner.compact(state, _locate_sources(request.runtime, history), due)
+        )
+
+    def _assess(
+        self, history: Sequence[BaseMessage], overhead: int, *, window_only: bool = False
+    ) -> CompactionRequest | None:
+        history = without_stale_usage(history)
+        tokens = self.triggers.counter(history)
+        room = self.window.available - overhead
+        if not window_only and (cut := self.triggers.cut_if_due(history, tokens)):
+            return self._make_request(TriggerReason.TRIGGER, history, cut, tokens, room)
+        # A trigger says how full the window may get, so then only the window itself overrules it.
+        if tokens > (self.window.size - overhead if self.triggers.is_set else room):
+            cut = self.triggers.cut(history, tokens)
+            return self._make_request(TriggerReason.WINDOW, history, cut, tokens, room)
+        return None
+
+    def _assess_after_overflow(
+        self, history: Sequence[BaseMessage], sent: Rewrite | None, overhead: int
+    ) -> CompactionRequest | None:
+        history = without_stale_usage(history)
+        tokens = self.triggers.counter(history)
+        refused = self.triggers.counter(without_usage(sent.apply(history))) if sent else tokens
+        # Our count or the window's size is wrong, and there is only one more try.
+        room = min(self.window.available - overhead, refused // 2)
+        cut = self.triggers.cut(history, tokens)
+        return self._make_request(TriggerReason.OVERFLOW, history, cut, tokens, room)
+
+    def _make_request(
         self,
-        model: str | BaseChatModel,
-        *,
-        trigger: Trigger | None = None,
-        keep: ContextSize = ("messages", 20),
-        token_counter: TokenCounter = count_tokens_approximately,
-        summary_prompt: str = DEFAULT_SUMMARY_PROMPT,
-        trim_tokens_to_summarize: int | None = None,
-        summarizer: Summarizer | None = None,
-        provenance_store: StoreLike | None = None,
-        on_store_error: OnStoreError = "warn",
-        observability_hook: Hook | None = None,
-        maximum_context_tokens: int | None = None,
-        reserved_output_tokens: int | None = None,
-        safety_margin: float = DEFAULT_SAFETY_MARGIN,
-        summarization_overhead_tokens: int | None = None,
-        fact_budget: int | None = None,
-        identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
-        validation_enabled: bool = True,
-        policy: str = "balanced",
-        code_languages: Iterable[str] | None = None,
-        routes: Mapping[str | re.Pattern[str], Parser] | None = None,
-        fence_routes: Mapping[str, Parser] | None = None,
-    ) -> None:
-        super().__init__()
-        check_optional_count("trim_tokens_to_summarize", trim_tokens_to_summarize)
-        check_optional_count("fact_budget", fact_budget, 0)
-        _check_hook(observability_hook)
-        model = chat_model(model)
-        triggers = Triggers(model, trigger, keep, token_counter)
-        if maximum_context_tokens is None:
-            maximum_context_tokens = profile_tokens(model) or _guessed_window(triggers)
-        window = Window.of(
-            maximum_context_tokens,
-            reserved_output_tokens,
-            safety_margin,
-            summarization_overhead_tokens,
+        reason: TriggerReason,
+        history: Sequence[BaseMessage],
+        cut: int,
+        tokens: int,
+        room: int,
+    ) -> CompactionRequest | None:
+        room = max(room, 0)
+        changes = plan(without_usage(history), cut, room, self.triggers.counter)
+        return (
+            CompactionRequest(reason, changes, tokens, room)
+            if changes.replaced or changes.folds
+            else None
         )
-        analyzer = Analyzer(
-            policy=policy,
-            identifier_patterns=identifier_patterns,
-            code_languages=code_languages,
-            routes=routes,
-            fence_routes=fence_routes,
-        )
-        recorder = Recorder(provenance_store, on_store_error)
-        compactor = Compactor(
-            pipeline=Pipeline(analyzer, triggers.counter, recorder, validation_enabled),
-            recorder=recorder,
-            writer=_writer(
-                model if summarizer is None else summarizer,
-                summary_prompt,
-                triggers.counter,
-                window if summarizer is None else None,
-                trim_tokens_to_summarize,
-            ),
-            hook=observability_hook,
-            fact_budget=fact_budget,
-            trigger_tokens=min([window.available, *triggers.token_thresholds]),
-            summary_reserve=window.summary_reserve,
-        )
-        self._supervisor = Supervisor(triggers, window, compactor)
-
-    @property
-    def name(self) -> str:
-        """The stock middleware's name, so that this one takes its place in deepagents."""
-        return "SummarizationMiddleware"
-
-    def before_model(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Compacts the history when it is due."""
-        return run(self._supervisor.before_model(state, runtime))
-
-    async def abefore_model(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Compacts the history when it is due."""
-        return await arun(self._supervisor.before_model(state, runtime))
-
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> Response:
-        """Measures the system prompt and tools, and tries once more after an overflow."""
-        return run(self._supervisor.around_model(request, _as_steps(handler)))
-
-    async def awrap_model_call(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
-    ) -> Response:
-        """Measures the system prompt and tools, and tries once more after an overflow."""
-        return await arun(self._supervisor.around_model(request, _as_steps(handler)))
 
 
-def _as_steps(handler: Callable[[ModelRequest[Any]], Any]) -> CallModel:
-    """LangChain's handler is sync in a sync run and async in an async one."""
-
-    def call(request: ModelRequest[Any]) -> Steps[ModelResponse[Any]]:
-        return either(lambda: handler(request), lambda: handler(request))
-
-    return call
+def _replace_history(history: list[BaseMessage]) -> dict[str, Any]:
+    # With `RemoveMessage`, stream_mode="messages" would show the summary as chat output.
+    return {"messages": Overwrite(history)}
 
 
-def _check_hook(hook: Hook | None) -> None:
-    if hook is not None and (not callable(hook) or inspect.iscoroutinefunction(hook)):
-        raise ConfigurationError("observability_hook must be a plain function of one event")
+def _prepare_request(request: ModelRequest[Any], rewrite: Rewrite | None) -> ModelRequest[Any]:
+    if rewrite:
+        messages: Any = rewrite.apply_to_request(request.state["messages"], request.messages)
+        request = request.override(messages=messages)
+    return _add_recall_hint(request)
 
 
-def _guessed_window(triggers: Triggers) -> int:
-    """Whoever sets a trigger above the default window knows that the model has a larger one."""
-    return max([DEFAULT_CONTEXT_TOKENS, *(tokens * 5 // 4 for tokens in triggers.token_thresholds)])
+def _locate_sources(runtime: Runtime[Any], history: Sequence[BaseMessage]) -> SourceLocation:
+    info = runtime.execution_info
+    if info is None or info.thread_id is None:
+        marks = filter(None, map(mark_of, history))
+        thread_id = next((mark.thread_id for mark in marks), None) or str(uuid.uuid4())
+        # A checkpointer needs a thread ID, so there is none.
+        return SourceLocation(thread_id, Location.NOWHERE, task_id=info.task_id if info else None)
+    # The namespace's last part is this task's own, and no checkpoint is stored under it.
+    namespace = info.checkpoint_ns.rpartition("|")[0]
+    return SourceLocation(
+        str(info.thread_id), Location.CHECKPOINT, namespace, info.checkpoint_id, info.task_id
+    )
 
 
-def _writer(
-    summarizer: Summarizer,
-    prompt: str,
-    counter: TokenCounter,
-    window: Window | None,
-    trim_tokens: int | None,
-) -> Writer:
-    """`window` is None unless the summarizer is the agent's own model."""
-    if not isinstance(summarizer, str | BaseChatModel):
-        room = Window.of(DEFAULT_CONTEXT_TOKENS).available
-        return Writer(ask_summarizer(summarizer), counter, room, trim_tokens)
-    model = chat_model(summarizer, "summarizer")
-    ask = ask_model(model, prompt)
-    window = window or Window.of(profile_tokens(model) or DEFAULT_CONTEXT_TOKENS)
-    room = window.available + window.summary_reserve - counter([HumanMessage(prompt)])
-    return Writer(ask, counter, room, trim_tokens)
+def _count_overhead(request: ModelRequest[Any], counter: TokenCounter) -> int:
+    """Counts the tokens of the system prompt and the tool schemas."""
+    prompt = counter([request.system_message]) if request.system_message else 0
+    return prompt + count_tokens_approximately([], tools=request.tools)
+
+
+def _read_annotations(request: ModelRequest[Any]) -> dict[str, bool]:
+    """Adds the request's annotated tools to those known. Only a model call shows the tools."""
+    known: Any = request.state.get("contextsage_read_only", {})
+    read_only = dict(known)
+    for tool in request.tools:
+        if isinstance(tool, BaseTool) and (hints := tool.metadata):
+            # `langchain.mcp` nests the annotations, and langchain-mcp-adapters does not.
+            for key in ("mcp", "tool", "annotations"):
+                hints = hints[key] if isinstance(hints.get(key), dict) else hints
+            if isinstance(hint := hints.get("read_only_hint", hints.get("readOnlyHint")), bool):
+                read_only[tool.name] = hint
+            elif hints.get("destructive_hint", hints.get("destructiveHint")) is True:
+                read_only[tool.name] = False
+    return read_only
+
+
+def _add_recall_hint(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """Points the summary to the recall tool. Tools vary by call, so the hint is never saved."""
+    names = [tool.name for tool in request.tools if _is_recall(tool)]
+    if not names:
+        return request
+    hint = f"Details that this summary leaves out can be looked up with the `{names[0]}` tool."
+    return request.override(
+        messages=[
+            _append_text(message, hint) if role_of(message) is Role.SUMMARY else message
+            for message in request.messages
+        ]
+    )
+
+
+def _is_recall(tool: object) -> TypeGuard[BaseTool]:
+    return (
+        isinstance(tool, BaseTool) and (tool.metadata or {}).get(MARK_KEY) == RECALL_TAG[MARK_KEY]
+    )
+
+
+def _append_text(message: AnyMessage, text: str) -> AnyMessage:
+    content = message.content
+    if isinstance(content, str):
+        return message.model_copy(update={"content": f"{content}\n\n{text}"})
+    return message.model_copy(update={"content": [*content, {"type": "text", "text": text}]})

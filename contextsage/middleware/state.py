@@ -1,4 +1,4 @@
-"""What the middleware remembers about a thread. It lives in the graph's state."""
+"""Defines what the middleware remembers about a thread in the graph's state."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -7,19 +7,19 @@ from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 from langchain.agents.middleware.types import AgentState, PrivateStateAttr
 from langchain_core.messages import BaseMessage, ToolMessage
 
-from contextsage.messages import canonical_bytes
-from contextsage.summary.cuts import callers, rewritten
+from contextsage.formats.messages import canonical_bytes
+from contextsage.pipeline.cuts import callers, rewrite_history
 
 
 class Backoff(TypedDict):
-    """How long to leave a failing summary model alone."""
+    """Says how long to leave a failing summary model alone."""
 
     failures: int
     steps_left: int
 
 
 class Pending(TypedDict):
-    """A `Rewrite` that waits for the next `before_model`."""
+    """Holds a `Rewrite` until the next `before_model`."""
 
     messages: list[BaseMessage]
     positions: list[int]
@@ -28,28 +28,30 @@ class Pending(TypedDict):
 
 
 class State(AgentState[Any]):
-    """The agent's state with our private keys."""
+    """Adds the middleware's private keys to the agent's state."""
 
     contextsage_overhead: NotRequired[Annotated[int, PrivateStateAttr]]
-    """The tokens of the system prompt and the tool schemas at the last model call."""
+    """It counts the tokens of the system prompt and the tool schemas at the last model call."""
+    contextsage_read_only: NotRequired[Annotated[dict[str, bool], PrivateStateAttr]]
+    """It says of each annotated tool of the model calls so far whether it only reads."""
     contextsage_backoff: NotRequired[Annotated[Backoff | None, PrivateStateAttr]]
     contextsage_pending: NotRequired[Annotated[Pending | None, PrivateStateAttr]]
 
 
 class Rewrite(NamedTuple):
-    """New messages by position, and all the positions that they replace."""
+    """Holds new messages by position, and all the positions that they replace."""
 
     made: Mapping[int, BaseMessage]
     removed: Sequence[int]
 
-    def applied(self, history: Sequence[BaseMessage]) -> list[BaseMessage]:
-        """The new history."""
-        return rewritten(history, self.made, self.removed)
+    def apply(self, history: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """Gives the new history."""
+        return rewrite_history(history, self.made, self.removed)
 
-    def applied_to_request(
+    def apply_to_request(
         self, history: Sequence[BaseMessage], request: Sequence[BaseMessage]
     ) -> list[BaseMessage]:
-        """The same change to `request`, which other middleware may have made from `history`."""
+        """Makes the change in `request`, which other middleware may have made from `history`."""
         position_of = {history[at].id or id(history[at]): at for at in self.removed}
         replaced = {
             index: position
@@ -66,10 +68,10 @@ class Rewrite(NamedTuple):
         summary = [m for m in self.made.values() if not isinstance(m, ToolMessage)]
         if summary and summarized:
             made[summarized[0]] = summary[0]
-        return rewritten(request, made, [*replaced, *strays])
+        return rewrite_history(request, made, [*replaced, *strays])
 
-    def postponed(self, history: Sequence[BaseMessage]) -> Pending:
-        """The rewrite in a form that a checkpointer can keep."""
+    def postpone(self, history: Sequence[BaseMessage]) -> Pending:
+        """Gives the rewrite in a form that a checkpointer can keep."""
         return Pending(
             messages=list(self.made.values()),
             positions=list(self.made),
@@ -78,8 +80,8 @@ class Rewrite(NamedTuple):
         )
 
     @classmethod
-    def resumed(cls, pending: Pending, history: Sequence[BaseMessage]) -> "Rewrite | None":
-        """The postponed rewrite, unless its sources have been edited or moved since."""
+    def resume(cls, pending: Pending, history: Sequence[BaseMessage]) -> "Rewrite | None":
+        """Gives the postponed rewrite, unless its sources have been edited or moved since."""
         removed = pending["removed"]
         if max(removed) >= len(history) or _checksum(history, removed) != pending["checksum"]:
             return None

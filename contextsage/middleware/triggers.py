@@ -1,4 +1,4 @@
-"""When to summarize and where to cut. LangChain's own middleware decides both."""
+"""Asks LangChain's own middleware when to summarize and where to cut."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +12,8 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import Runtime
 
 from contextsage.errors import ConfigurationError
-from contextsage.marks import MARK_KEY, mark_of
-from contextsage.summary.window import profile_tokens
+from contextsage.formats.marks import MARK_KEY, mark_of
+from contextsage.pipeline.budget import profile_tokens
 from contextsage.tokens import TokenCounter
 
 Trigger = ContextSize | TriggerClause | list[ContextSize | TriggerClause]
@@ -21,14 +21,14 @@ _Stock = SummarizationMiddleware[Any, Any]
 
 
 class _NoSummary(Runnable[Any, str]):
-    """Unlike a function, it starts no traced run that would be handed the messages."""
+    """Stands in for the summarizer. A plain function would put the messages in a traced run."""
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> str:
         return ""
 
 
 class Triggers:
-    """The meaning of `trigger`, `keep` and `token_counter`."""
+    """Applies `trigger`, `keep` and `token_counter` as LangChain's middleware does."""
 
     def __init__(
         self,
@@ -59,11 +59,11 @@ class Triggers:
         self.token_thresholds = list(_token_thresholds(trigger, profile_tokens(model)))
 
     def cut_if_due(self, history: Sequence[BaseMessage], tokens: int) -> int:
-        """Where the kept messages start if `trigger` is met; else 0."""
+        """Gives the index where the kept messages start, or 0 if `trigger` is not met."""
         return self._cut(self._configured, history, tokens) if self.is_set else 0
 
     def cut(self, history: Sequence[BaseMessage], tokens: int) -> int:
-        """Where the kept messages start."""
+        """Gives the index where the kept messages start, whether or not `trigger` is met."""
         return self._cut(self._always, history, tokens)
 
     def _cut(self, stock: _Stock, history: Sequence[BaseMessage], tokens: int) -> int:
@@ -78,7 +78,7 @@ class Triggers:
 
 
 def without_stale_usage(history: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
-    """`history` without the token usage that was reported before its latest compaction."""
+    """Gives `history` without the token usage that was reported before its latest compaction."""
     marks = (
         (position, mark_of(message))
         for position, message in enumerate(history)
@@ -91,7 +91,7 @@ def without_stale_usage(history: Sequence[BaseMessage]) -> Sequence[BaseMessage]
 
 
 def without_usage(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Copies that a counter measures by their own size, whatever was once sent along with them."""
+    """Drops the reported token usage, so that a counter measures only the messages themselves."""
     return [
         message.model_copy(update={"usage_metadata": None})
         if isinstance(message, AIMessage) and message.usage_metadata

@@ -1,4 +1,4 @@
-"""Gets content back: the store says what and where, the checkpointer holds it."""
+"""Gets messages back: the store's records say where they are, and a message source holds them."""
 
 from contextsage.recovery.api import Recovery
 

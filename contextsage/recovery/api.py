@@ -1,32 +1,48 @@
-"""The public face of recovery."""
+"""Defines `Recovery`, the public class for reading messages back."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
 
 from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
-from contextsage.errors import ConfigurationError
-from contextsage.records import Head, Verification
-from contextsage.recovery.audit import verify
-from contextsage.recovery.checkpoints import Checkpoints
-from contextsage.recovery.explain import explain
-from contextsage.recovery.library import Library
-from contextsage.recovery.recall import DEFAULT_RECALL_TOKENS, recall_tool
+from contextsage._util.arguments import check_count
+from contextsage._util.workers import async_twin, call_on_loop, stop_if_cancelled
+from contextsage.analysis.analyzer import Analyzer
+from contextsage.errors import CheckpointError, ConfigurationError
+from contextsage.ingest.backfill import ThreadBackfill
+from contextsage.pipeline.checkers import CheckerLike, ProseChecker
+from contextsage.records import Head, Problem, ProblemKind, Verification
+from contextsage.recovery.actions.results import Action, Audited, Use
+from contextsage.recovery.actions.trail import Trail
+from contextsage.recovery.context import read_context
+from contextsage.recovery.explain import explain_summary
+from contextsage.recovery.reader import ThreadReader
+from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
 from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered
-from contextsage.recovery.rounds import Progress
-from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, search
-from contextsage.steps import Steps, arun, run
+from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, quote_mentions, search_transcript
+from contextsage.recovery.verify import verify_thread
+from contextsage.search.query import check_query
+from contextsage.sources.base import MessageSource, Pointer
+from contextsage.sources.checkpoints import CheckpointSource
+from contextsage.sources.window_storage import WindowStorage
 from contextsage.store import ProvenanceStore
 from contextsage.store.api import ThreadId, id_text, optional_id_text
+
+T = TypeVar("T")
+
+Progress = Callable[[str, int, int], object]
+"""Is called with the ID of the thread that was just finished, the number done and the total."""
 
 
 class Recovery:
     """Gets back the messages that compactions replaced, each checked against its record.
 
-    Each method has an async twin whose name begins with `a`. Threads may share one instance.
+    Each method has an async twin whose name begins with `a`, and which does its work in a worker
+    thread. Threads may share one instance.
 
     Args:
         store: The store that the compactions were recorded in.
@@ -42,94 +58,97 @@ class Recovery:
         storage: BaseStore | None = None,
     ) -> None:
         _check_type("store", store, ProvenanceStore)
-        if checkpointer is not None:
-            _check_type("checkpointer", checkpointer, BaseCheckpointSaver)
-        if storage is not None:
-            _check_type("storage", storage, BaseStore)
-        checkpoints = None if checkpointer is None else Checkpoints(checkpointer)
-        self._library = Library(store, checkpoints, storage)
+        sources = [
+            *_wrap("checkpointer", checkpointer, BaseCheckpointSaver, CheckpointSource),
+            *_wrap("storage", storage, BaseStore, WindowStorage),
+        ]
+        self._store, self._reader = store, ThreadReader(store, sources)
 
     def messages(
         self, summary_id: str, thread_id: ThreadId | None = None, *, lineage: bool = False
     ) -> list[Recovered]:
-        """The messages that a compaction replaced, an earlier summary included.
+        """Returns the messages that a compaction replaced, an earlier summary included.
 
-        With `lineage`, the original messages behind it, through all generations.
+        With `lineage`, it returns the original messages behind it, through all generations.
         """
-        return run(self._library.messages(summary_id, optional_id_text(thread_id), lineage))
-
-    async def amessages(
-        self, summary_id: str, thread_id: ThreadId | None = None, *, lineage: bool = False
-    ) -> list[Recovered]:
-        """See `messages`."""
-        return await arun(self._library.messages(summary_id, optional_id_text(thread_id), lineage))
+        record = self._store.compaction(summary_id, thread_id)
+        return self._reader.read_lineage(record) if lineage else self._reader.read_replaced(record)
 
     def summary(self, summary_id: str, thread_id: ThreadId | None = None) -> Recovered:
-        """The message that a compaction made."""
-        return run(self._library.summary(summary_id, optional_id_text(thread_id)))
-
-    async def asummary(self, summary_id: str, thread_id: ThreadId | None = None) -> Recovered:
-        """See `summary`."""
-        return await arun(self._library.summary(summary_id, optional_id_text(thread_id)))
+        """Returns the message that a compaction made."""
+        return self._reader.read_summary(self._store.compaction(summary_id, thread_id))
 
     def fact(self, text: str, thread_id: ThreadId) -> list[Excerpt]:
-        """The passages behind `store.trace(text, thread_id)`, in the order said."""
-        return run(self._library.fact(text, id_text(thread_id)))
-
-    async def afact(self, text: str, thread_id: ThreadId) -> list[Excerpt]:
-        """See `fact`."""
-        return await arun(self._library.fact(text, id_text(thread_id)))
+        """Returns the passages behind `store.trace(text, thread_id)`, in the order said."""
+        return quote_mentions(self._reader, text, id_text(thread_id))
 
     def transcript(
         self, thread_id: ThreadId, *, checkpoint_id: str | None = None, checkpoint_ns: str = ""
     ) -> list[Recovered]:
-        """The conversation as if it had never been compacted.
+        """Returns the conversation as if it had never been compacted.
 
         It follows the one branch that leads to `checkpoint_id`, by default the latest checkpoint.
         A subgraph, or an agent called from a tool, has the `checkpoint_ns` that its records name.
         """
-        return run(self._library.transcript(id_text(thread_id), checkpoint_id, checkpoint_ns))
-
-    async def atranscript(
-        self, thread_id: ThreadId, *, checkpoint_id: str | None = None, checkpoint_ns: str = ""
-    ) -> list[Recovered]:
-        """See `transcript`."""
-        return await arun(
-            self._library.transcript(id_text(thread_id), checkpoint_id, checkpoint_ns)
-        )
+        pointer = Pointer(checkpoint_ns, checkpoint_id)
+        return self._reader.read_transcript(id_text(thread_id), pointer)
 
     def search(
         self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
     ) -> list[Excerpt]:
-        """An excerpt of each of the transcript's messages that best match `query`, best first.
+        """Returns an excerpt of each of the transcript's messages that match best, best first.
 
         The query is plain words, in any order. Quotes and operators in it mean nothing.
         """
-        return run(search(self._library, id_text(thread_id), query, limit))
+        check_query(query)
+        check_count("limit", limit)
+        return search_transcript(self.transcript(thread_id), query, limit)
 
-    async def asearch(
-        self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
-    ) -> list[Excerpt]:
-        """See `search`."""
-        return await arun(search(self._library, id_text(thread_id), query, limit))
+    def explain(
+        self,
+        summary_id: str,
+        thread_id: ThreadId | None = None,
+        *,
+        checker: CheckerLike | None = None,
+    ) -> Explanation:
+        """Returns each sentence that the summary model wrote, with its verdict and its passages.
 
-    def explain(self, summary_id: str, thread_id: ThreadId | None = None) -> Explanation:
-        """Each sentence that the summary model wrote, with the passages that best support it.
-
-        Support is word overlap, not proof. Raises `CheckpointError` if the summary is lost.
+        A `checker` for prose is run now, and its findings are not stored. Without one, support is
+        word overlap, not proof. Raises `CheckpointError` if the summary is lost.
         """
-        return run(explain(self._library, summary_id, optional_id_text(thread_id)))
+        prose = None if checker is None else ProseChecker.from_option(checker)
+        return explain_summary(self._reader, self._store.compaction(summary_id, thread_id), prose)
 
-    async def aexplain(self, summary_id: str, thread_id: ThreadId | None = None) -> Explanation:
-        """See `explain`."""
-        return await arun(explain(self._library, summary_id, optional_id_text(thread_id)))
+    def uses(self, thread_id: ThreadId) -> Audited[Use]:
+        """Returns each tool call that passed a value which a summary had invented, oldest first.
+
+        It covers blocked calls, abandoned branches and subgraphs. The list's `gaps` say what could
+        not be checked. An empty list means none: with gaps, `CheckpointError` is raised instead.
+        """
+        return _refuse_false_none(trail_of(self, thread_id).list_uses())
+
+    def actions(self, thread_id: ThreadId) -> Audited[Action]:
+        """Returns every tool call, oldest first, with its outcome and the origin of each argument.
+
+        It covers what `uses` covers, and reports gaps in the same way.
+        """
+        return _refuse_false_none(trail_of(self, thread_id).list_actions())
+
+    def context_at(self, thread_id: ThreadId, message_id: str) -> list[Recovered]:
+        """Returns the messages that the model had when it wrote the message `message_id`.
+
+        Summaries and folds stand in place of what they replaced. The system prompt is not among
+        the messages, and neither are the edits that other middleware made to the request. Raises
+        `CheckpointError` if no checkpoint shows the history of that moment any more.
+        """
+        return read_context(self._reader, id_text(thread_id), message_id)
 
     def as_tool(self, *, name: str = "recall", max_tokens: int = DEFAULT_RECALL_TOKENS) -> BaseTool:
-        """A tool with which an agent searches and reads its own thread's earlier messages.
+        """Builds a tool with which an agent searches and reads its own thread's earlier messages.
 
         It takes the thread from the run, masks secrets, and answers in about `max_tokens` at most.
         """
-        return recall_tool(self._library, name, max_tokens)
+        return build_recall_tool(self._reader, name, max_tokens)
 
     def backfill(
         self,
@@ -143,17 +162,18 @@ class Recovery:
         Those are another summarizer's, and ours that a store outage missed. Running it again adds
         nothing. After each thread, `progress` is called with its ID, the number done and the total.
         """
-        return run(self._backfill(thread_id, progress, identifier_patterns))
-
-    async def abackfill(
-        self,
-        thread_id: ThreadId | None = None,
-        *,
-        progress: Progress | None = None,
-        identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
-    ) -> Backfill:
-        """See `backfill`."""
-        return await arun(self._backfill(thread_id, progress, identifier_patterns))
+        analyzer = Analyzer(identifier_patterns=identifier_patterns)
+        threads = records = 0
+        problems: list[Problem] = []
+        for name in _track(self._list_threads("backfill", thread_id), progress):
+            # A sweep over all threads must not undo an erasure.
+            since = self._reader.record_log.erased_at(name) if thread_id is None else None
+            backfill = ThreadBackfill(self._store, analyzer, name)
+            backfill.read(self._reader.sources, since)
+            threads += backfill.found
+            records += backfill.added
+            problems += backfill.problems
+        return Backfill(threads=threads, records=records, problems=tuple(problems))
 
     def verify(
         self,
@@ -162,38 +182,89 @@ class Recovery:
         heads: Iterable[Head] = (),
         progress: Progress | None = None,
     ) -> Verification:
-        """`store.verify`, and a comparison of the records with the checkpoints.
+        """Runs `store.verify`, and then compares the records with the checkpoints.
 
         It adds summaries that have no record, records that never took effect, and altered
         messages. A message that is merely gone is no problem, since pruning is normal.
         """
-        return run(verify(self._library, optional_id_text(thread_id), heads, progress))
+        names = self._list_threads("verify", thread_id)
+        chains = self._store.verify(thread_id, heads=heads)
+        problems = list(chains.problems)
+        # Rows that fail their check may not even be readable, and prove nothing about the messages.
+        unproven = (ProblemKind.CHANGED, ProblemKind.UNCHECKED)
+        damaged = {one.thread_id for one in problems if one.kind in unproven}
+        for name in _track(names, progress):
+            if name not in damaged:
+                problems += verify_thread(self._reader, name)
+        return chains.model_copy(update={"ok": not problems, "problems": tuple(problems)})
 
-    async def averify(
-        self,
-        thread_id: ThreadId | None = None,
-        *,
-        heads: Iterable[Head] = (),
-        progress: Progress | None = None,
-    ) -> Verification:
-        """See `verify`."""
-        return await arun(verify(self._library, optional_id_text(thread_id), heads, progress))
+    amessages = async_twin(messages)
+    asummary = async_twin(summary)
+    afact = async_twin(fact)
+    atranscript = async_twin(transcript)
+    asearch = async_twin(search)
+    aexplain = async_twin(explain)
+    auses = async_twin(uses)
+    aactions = async_twin(actions)
+    acontext_at = async_twin(context_at)
+    abackfill = async_twin(backfill)
+    averify = async_twin(verify)
 
-    def _backfill(
-        self,
-        thread_id: ThreadId | None,
-        progress: Progress | None,
-        patterns: Iterable[str | re.Pattern[str]] | None,
-    ) -> Steps[Backfill]:
-        # The analysis takes a while to import, and reading messages back does not need it.
-        from contextsage.recovery.backfill import backfill
+    def _list_threads(self, action: str, thread_id: ThreadId | None) -> list[str]:
+        """Lists the threads for an `action` that compares the records with the sources."""
+        named = optional_id_text(thread_id)
+        if not self._reader.sources:
+            raise ConfigurationError(f"{action} needs a checkpointer, or a window's storage")
+        if named is not None:
+            return [named]
+        recorded = {thread.thread_id for thread in self._store.threads(limit=None)}
+        return sorted(recorded.union(*(source.list_threads() for source in self._reader.sources)))
 
-        return backfill(self._library, optional_id_text(thread_id), progress, patterns)
+
+def reader_of(recovery: Recovery) -> ThreadReader:
+    """Returns the reader to the report, which needs all of a thread's compactions in one search.
+
+    The public methods would search once for each compaction, which takes quadratic time if
+    messages are missing. This is a function so that the class shows only what is public.
+    """
+    return recovery._reader
 
 
-def library_of(recovery: Recovery) -> Library:
-    """The package's own handle on a recovery, so that the class shows only what is public."""
-    return recovery._library
+def trail_of(recovery: Recovery, thread_id: ThreadId) -> Trail:
+    """Reads a thread's calls. The commands use it too, since they print gaps and do not raise."""
+    [name] = recovery._list_threads("reading tool calls", id_text(thread_id))
+    return Trail(recovery._reader, name)
+
+
+def _refuse_false_none(found: Audited[T]) -> Audited[T]:
+    if found.gaps and not found:
+        first, *others = found.gaps
+        summary = f" Summary {first.summary_id!r}:" if first.summary_id else ""
+        more = f" Other gaps: {len(others):,}." if others else ""
+        raise CheckpointError(
+            f"No such call was found, but part of thread {first.thread_id!r} could not be checked."
+            f"{summary} {first.reason}{more}"
+        )
+    return found
+
+
+def _track(thread_ids: list[str], progress: Progress | None) -> Iterator[str]:
+    """Yields each ID, and tells `progress` of it when the caller comes back for the next."""
+    for done, thread_id in enumerate(thread_ids, 1):
+        stop_if_cancelled()
+        yield thread_id
+        if progress:
+            call_on_loop(partial(progress, thread_id, done, len(thread_ids)))
+
+
+def _wrap(
+    name: str, value: object, expected: type, make_source: Callable[[Any], MessageSource]
+) -> list[MessageSource]:
+    """Returns the source for an optional argument, in a list that is empty if it was not given."""
+    if value is None:
+        return []
+    _check_type(name, value, expected)
+    return [make_source(value)]
 
 
 def _check_type(name: str, value: object, expected: type) -> None:

@@ -1,15 +1,23 @@
-"""What recovery gives back. Unlike the store's records, these values hold content."""
+"""Defines what recovery returns. Unlike the store's records, these values hold content."""
 
 from enum import StrEnum
 
 from langchain_core.messages import BaseMessage
 from pydantic import SerializeAsAny
 
-from contextsage.records import Problem, Role, Source, Value
+from contextsage.records import (
+    CheckerKind,
+    CheckerStatus,
+    FindingKind,
+    Problem,
+    Role,
+    Source,
+    Value,
+)
 
 
 class MessageStatus(StrEnum):
-    """What came of looking for a message."""
+    """Says what came of looking for a message."""
 
     RECOVERED = "recovered"
     ALTERED = "altered"  # only a different message is kept in its place
@@ -17,63 +25,81 @@ class MessageStatus(StrEnum):
 
 
 class Recovered(Value):
-    """A message that was looked for."""
+    """Holds the result of looking for one message."""
 
     source: Source
     status: MessageStatus
     message: SerializeAsAny[BaseMessage] | None = None
-    """None unless it was recovered, so that a wrong message cannot pass for the right one."""
+    """It is None unless it was recovered, so that a wrong message cannot pass for the right one."""
     reason: str | None = None
-    """Why it was not recovered, or why a summary stands where its sources should."""
+    """Says why the message was not recovered, or why a summary stands where its sources should."""
 
 
 class Excerpt(Value):
-    """A short passage of an original message."""
+    """Holds a short passage of an original message."""
 
     text: str
-    """Empty unless the message was recovered."""
+    """It is empty unless the message was recovered."""
     message_id: str | None
     role: Role
     ordinal: int
     summary_id: str | None
-    """The compaction that replaced the message; None while it is live."""
+    """Names the compaction that replaced the message. It is None while the message is live."""
     start: int
-    """Where `text` starts in the message's rendering, which mentions also point into."""
+    """Says where `text` starts in the message's rendering, which mentions also point into."""
     highlights: tuple[tuple[int, int], ...] = ()
-    """The spans of `text` that were asked for."""
+    """Lists the spans of `text` that were asked for."""
     status: MessageStatus = MessageStatus.RECOVERED
     reason: str | None = None
 
 
+class Verdict(StrEnum):
+    """Says what is known about a sentence of a summary."""
+
+    FLAGGED = "flagged"  # something in it is shown to be wrong, or has no source
+    UNCONFIRMED = "unconfirmed"  # nothing was found, for it or against it
+    SUPPORTED = "supported"
+
+
 class Sentence(Value):
-    """A sentence of a summary, and the passages that share the most words with it."""
+    """Holds a sentence of a summary, its verdict, and the passages that share its words."""
 
     text: str
     supported: bool
+    """Says whether the verdict is "supported"."""
     overlap: float
-    """The share of its words, weighted by rarity, that the excerpts hold: from 0 to 1."""
+    """Gives the share of its words, weighted by rarity, that the excerpts hold: from 0 to 1."""
     excerpts: tuple[Excerpt, ...]
-    """Best first. Those of an unsupported sentence are merely the nearest."""
+    """The best comes first. Those of an unsupported sentence are merely the nearest."""
     unsourced: tuple[str, ...] = ()
-    """Its identifiers that no source holds. With one, it is never supported."""
+    """Lists its identifiers, dates and amounts that no source holds."""
+    verdict: Verdict = Verdict.UNCONFIRMED
+    reason: str = ""
+    findings: tuple[FindingKind, ...] = ()
+    """Lists the kinds of finding for which it is flagged."""
 
 
 class Explanation(Value):
-    """A summary, sentence by sentence."""
+    """Explains a summary sentence by sentence."""
 
     summary_id: str
     sentences: tuple[Sentence, ...]
     missing_messages: int
-    """How many originals could not be recovered, and so could support nothing."""
+    """Counts the originals that could not be recovered, and so could support nothing."""
     caveat: str = "Support means shared words. It is word overlap, not proof."
+    checked: tuple[FindingKind, ...] = ()
+    """Lists the kinds of claim that were checked in the whole summary."""
+    checker: CheckerKind | None = None
+    """This checker for prose was asked just now, or else when the summary was made."""
+    checker_status: CheckerStatus | None = None
 
 
 class Backfill(Value):
-    """What a backfill did."""
+    """Says what a backfill did."""
 
     threads: int
-    """How many were read."""
+    """Counts the threads that were read."""
     records: int
-    """How many were added."""
+    """Counts the records that were added."""
     problems: tuple[Problem, ...]
-    """The summaries that stay unrecorded, each with the reason."""
+    """Lists the summaries that stay unrecorded, each with the reason."""

@@ -1,57 +1,105 @@
-"""Ranked search over a transcript."""
+"""Finds passages of a thread's messages, by ranked search or by a fact's recorded mentions."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from contextsage.arguments import check_count
-from contextsage.marks import is_recalled
-from contextsage.messages import render
-from contextsage.recovery.excerpts import excerpt_of
-from contextsage.recovery.library import Library
-from contextsage.recovery.ranking.index import Index, Match
-from contextsage.recovery.ranking.spots import merged, spots, widened
-from contextsage.recovery.ranking.terms import check_query, terms_of
-from contextsage.recovery.ranking.words import Span
+from contextsage.formats.marks import is_recalled
+from contextsage.formats.messages import render
+from contextsage.recovery.locate import Wanted
+from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import Excerpt, Recovered
-from contextsage.steps import Steps, blocking
+from contextsage.search.index import Match, SearchIndex, find_clusters
+from contextsage.search.query import parse_query
+from contextsage.search.words import Span, merge_spans, widen_to_breaks, widen_to_lines
 
 DEFAULT_SEARCH_LIMIT = 10
 
 _EXCERPT_CHARACTERS = 300
+_MENTION_CONTEXT_CHARACTERS = 160
 
 
-def search(library: Library, thread_id: str, query: str, limit: int) -> Steps[list[Excerpt]]:
-    """See `Recovery.search`."""
-    check_query(query)
-    check_count("limit", limit)
-    transcript = yield from library.transcript(thread_id)
-    return (yield from blocking(best_excerpts, transcript, query, limit))
-
-
-def best_excerpts(transcript: Sequence[Recovered], query: str, limit: int) -> list[Excerpt]:
-    """The best excerpt of each of the messages that best answer `query`."""
-    terms = terms_of(query)
-    texts = [original_text(entry) for entry in transcript]
+def search_transcript(transcript: Sequence[Recovered], query: str, limit: int) -> list[Excerpt]:
+    """Returns the best excerpt of each of the messages that best answer `query`."""
+    terms = parse_query(query)
+    texts = [render_original(entry) for entry in transcript]
     excerpts = []
-    with Index(texts) as index:
-        for position in index.ranked(terms)[:limit]:
-            matches = index.matches(position, terms)
-            start, end, _ = max(spots(matches), key=lambda spot: index.weight(spot.terms))
+    with SearchIndex(texts) as index:
+        for position in index.rank(terms)[:limit]:
+            matches = index.find_matches(position, terms)
+            start, end, _ = max(find_clusters(matches), key=lambda one: index.weigh(one.terms))
             end = min(end, start + _EXCERPT_CHARACTERS)
             spare = _EXCERPT_CHARACTERS - (end - start)
             before = min(start, max(spare // 3, spare - (len(texts[position]) - end)))
-            span = widened(texts[position], (start, end), before, spare - before)
-            excerpts.append(highlighted(transcript[position], texts[position], span, matches))
+            span = widen_to_breaks(texts[position], (start, end), before, spare - before)
+            excerpts.append(highlight(transcript[position], texts[position], span, matches))
     return excerpts
 
 
-def original_text(entry: Recovered) -> str:
-    """The message's rendering. Empty if it is lost, or is only the recall tool's quotation."""
+def quote_mentions(reader: ThreadReader, text: str, thread_id: str) -> list[Excerpt]:
+    """Returns the passages that mention the facts in `text`, in the order said."""
+    spans: dict[tuple[str, int], set[Span]] = defaultdict(set)
+    for trace in reader.store.trace(text, thread_id):
+        for mention in trace.mentions:
+            spans[mention.summary_id, mention.position].add((mention.start, mention.end))
+    if not spans:
+        return []
+    # Two branches can each have replaced the same message.
+    distinct = {
+        (source.message_id or source.ordinal, source.digest): Wanted(source, record)
+        for record in reversed(list(reader.load_records(thread_id)))
+        for source in record.sources
+        if (record.summary_id, source.position) in spans
+    }
+    wanted = sorted(distinct.values(), key=lambda one: one.source.ordinal)
+    return [
+        excerpt
+        for (source, record), found in zip(wanted, reader.find(wanted), strict=True)
+        for excerpt in _cut_lines_around(found, spans[record.summary_id, source.position])
+    ]
+
+
+def render_original(entry: Recovered) -> str:
+    """Renders the message. One that is lost, or is the recall tool's quotation, gives no text."""
     message = entry.message
     return "" if message is None or is_recalled(message) else render(message)
 
 
-def highlighted(found: Recovered, text: str, span: Span, matches: Iterable[Match]) -> Excerpt:
-    """That `span` of a message's `text`, with the matches in it highlighted."""
+def highlight(found: Recovered, text: str, span: Span, matches: Iterable[Match]) -> Excerpt:
+    """Cuts `span` out of a message's `text`, and highlights the matches in it."""
     start, end = span
     inside = ((match.start, min(match.end, end)) for match in matches if start <= match.start < end)
-    return excerpt_of(found, text, span, merged(inside))
+    return _cut_excerpt(found, text, span, merge_spans(inside))
+
+
+def _cut_lines_around(found: Recovered, spans: Iterable[Span]) -> list[Excerpt]:
+    """Cuts out the line around each span, shortened if it is long. Close spans share one."""
+    if found.message is None:
+        return [_cut_excerpt(found, "", (0, 0), ())]
+    text = render(found.message)
+    passages: list[tuple[Span, list[Span]]] = []
+    for span in sorted(spans):
+        bounds = span[0] - _MENTION_CONTEXT_CHARACTERS, span[1] + _MENTION_CONTEXT_CHARACTERS
+        start, end = widen_to_lines(text, span, bounds)
+        highlights = [span]
+        if passages and start < passages[-1][0][1]:
+            (start, earlier_end), earlier = passages.pop()
+            end, highlights = max(end, earlier_end), [*earlier, span]
+        passages.append(((start, end), highlights))
+    return [_cut_excerpt(found, text, span, highlights) for span, highlights in passages]
+
+
+def _cut_excerpt(found: Recovered, text: str, span: Span, highlights: Iterable[Span]) -> Excerpt:
+    """Cuts `span` out of `text`, the message's rendering, which `highlights` also point into."""
+    start, end = span
+    source = found.source
+    return Excerpt(
+        text=text[start:end],
+        message_id=source.message_id,
+        role=source.role,
+        ordinal=source.ordinal,
+        summary_id=source.summary_id,
+        start=start,
+        highlights=tuple((first - start, last - start) for first, last in highlights),
+        status=found.status,
+        reason=found.reason,
+    )

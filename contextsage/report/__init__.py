@@ -1,4 +1,4 @@
-"""One thread's records as a self-contained HTML page."""
+"""Renders one thread's records as a self-contained HTML page."""
 
 from contextsage.report.page import render_report
 

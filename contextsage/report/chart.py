@@ -1,10 +1,10 @@
-"""The geometry of the chart of tokens before and after each compaction."""
+"""Lays out the chart of tokens before and after each compaction."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from contextsage.report.timeline import Stop
+from contextsage.report.model import TimelineEntry
 
 _WIDTH, _HEIGHT = 1100, 220
 _LEFT, _TOP, _BOTTOM = 64, 22, 26
@@ -13,9 +13,9 @@ _LABELS = 16
 
 
 class Drop(NamedTuple):
-    """One compaction: a line from its size before down to its size after."""
+    """Draws one compaction as a line from its size before down to its size after."""
 
-    stop: Stop
+    entry: TimelineEntry
     x: float
     before: float
     after: float
@@ -23,43 +23,43 @@ class Drop(NamedTuple):
 
 
 class Chart(NamedTuple):
-    """All in the units of the SVG's view box."""
+    """Holds the chart's geometry, in the units of the SVG's view box."""
 
     drops: list[Drop]
     grid: list[tuple[int, float]]
-    """Tokens, and their height."""
+    """Gives each grid line's number of tokens and its height."""
     slot: float
-    """The width that each compaction has."""
+    """Gives the width that each compaction has."""
     width: int = _WIDTH
     height: int = _HEIGHT
     left: int = _LEFT
 
 
-def chart_of(stops: Sequence[Stop]) -> Chart:
+def lay_out_chart(entries: Sequence[TimelineEntry]) -> Chart:
     """Lays the compactions out from left to right, on an axis that starts at zero."""
-    most = max(max(stop.record.input_tokens, stop.record.output_tokens, 1) for stop in stops)
-    step = _round_step(most / _GRID_LINES)
+    most = max(max(entry.record.input_tokens, entry.record.output_tokens, 1) for entry in entries)
+    step = _round_up_step(most / _GRID_LINES)
     top = math.ceil(most / step) * step
-    slot = (_WIDTH - _LEFT) / len(stops)
-    every = math.ceil(len(stops) / _LABELS)
+    slot = (_WIDTH - _LEFT) / len(entries)
+    every = math.ceil(len(entries) / _LABELS)
 
-    def height(tokens: int) -> float:
+    def scale(tokens: int) -> float:
         return round(_TOP + (_HEIGHT - _TOP - _BOTTOM) * (1 - tokens / top), 1)
 
     drops = [
         Drop(
-            stop,
-            x=round(_LEFT + slot * (stop.column + 0.5), 1),
-            before=height(stop.record.input_tokens),
-            after=height(stop.record.output_tokens),
-            labelled=stop.column % every == 0,
+            entry,
+            x=round(_LEFT + slot * (entry.column + 0.5), 1),
+            before=scale(entry.record.input_tokens),
+            after=scale(entry.record.output_tokens),
+            labelled=entry.column % every == 0,
         )
-        for stop in stops
+        for entry in entries
     ]
-    return Chart(drops, [(tokens, height(tokens)) for tokens in range(0, top + 1, step)], slot)
+    return Chart(drops, [(tokens, scale(tokens)) for tokens in range(0, top + 1, step)], slot)
 
 
-def _round_step(least: float) -> int:
-    """The first of 1, 2, 5, 10, 20 and so on that reaches `least`."""
+def _round_up_step(least: float) -> int:
+    """Returns the first of 1, 2, 5, 10, 20 and so on that reaches `least`."""
     power = int(10 ** math.floor(math.log10(max(least, 1))))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)

@@ -1,4 +1,4 @@
-"""The provenance store: the only part that speaks SQL."""
+"""The provenance store is the only part of the package that uses SQLAlchemy."""
 
 from contextsage.store.api import ProvenanceStore
 

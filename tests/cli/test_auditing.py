@@ -32,7 +32,7 @@ def test_verify_names_the_thread_and_the_record_that_was_changed(cli, demo):
 
 
 def test_heads_reveal_a_store_that_was_rolled_back(cli, demo, replay, monkeypatch):
-    monkeypatch.setattr("contextsage.cli.auditing._HEADS_PER_QUERY", 1)
+    monkeypatch.setattr("contextsage.cli.commands.audit._HEADS_PER_QUERY", 1)
     backup = Path(STORE).read_bytes()
     replay({"later": chat()})
     assert cli("heads", "-o", "heads.jsonl", "--json").json == {"file": "heads.jsonl", "heads": 2}
@@ -76,7 +76,7 @@ def test_export_writes_each_format(cli, demo):
 
 def test_a_failed_export_leaves_the_earlier_file(cli, demo, tmp_path):
     Path("all.jsonl").write_text("earlier")
-    edit_store("UPDATE contextsage_compactions SET kind = 99 WHERE sequence = 2")
+    edit_store("UPDATE contextsage_compactions SET kind = 'x' WHERE sequence = 2")
     before = files_in(tmp_path)
     assert "contextsage verify" in cli("export", "-o", "all.jsonl").error
     assert files_in(tmp_path) == before
@@ -135,7 +135,7 @@ def test_forgotten_messages_leave_the_checkpoint_file_and_its_log(cli, demo, rep
 
 
 def test_forget_says_when_a_reader_keeps_the_bytes_in_the_log(cli, demo, monkeypatch):
-    monkeypatch.setattr("contextsage.cli.checkpoints._WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("contextsage.sources.connect._WAIT_SECONDS", 0.05)
     with closing(sqlite3.connect(CHECKPOINTS)) as reader:
         reader.execute("BEGIN").execute("SELECT count(*) FROM checkpoints").fetchall()
         result = cli("forget", THREAD, "--yes", "--checkpoints", CHECKPOINTS)

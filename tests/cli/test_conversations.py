@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from contextsage import ConfigurationError
-from contextsage.cli.conversations import read_conversations
+from contextsage.cli.demo.conversations import read_conversations
 from tests.cli.conftest import chat
 
 ONE, TWO = chat(2), chat(2, first=5)
@@ -16,15 +16,6 @@ LINES = [json.dumps({"messages": one}, ensure_ascii=False) for one in (ONE, TWO)
 def read(data):
     Path("chats.json").write_bytes(data if isinstance(data, bytes) else data.encode())
     return read_conversations(Path("chats.json"))
-
-
-def read_message(**fields):
-    return read(json.dumps([fields]))[0].messages[0]
-
-
-def calling(arguments):
-    call = {"id": "c", "function": {"name": "f", "arguments": arguments}}
-    return read_message(role="assistant", tool_calls=[call])
 
 
 SAVED_FORMS = {
@@ -43,7 +34,7 @@ SAVED_FORMS = {
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(form):
     clean = read("\n".join(LINES))
-    assert [(one.name, len(one.messages)) for one in clean] == [("chats-1", 9), ("chats-2", 9)]
+    assert [(name, len(said)) for name, said in clean] == [("chats-1", 9), ("chats-2", 9)]
     assert read(SAVED_FORMS[form]) == clean
 
 
@@ -58,38 +49,15 @@ def test_standard_input_can_be_replayed(cli):
 
 def test_ids_in_the_file_are_kept_and_a_repeated_one_loses_no_message():
     messages = [{"role": "user", "content": "hi", "id": name} for name in ("a", "a", "m4", None, 7)]
-    [conversation] = read(json.dumps({"id": 12, "messages": messages}))
-    assert conversation.name == "12"
-    assert [one.id for one in conversation.messages] == ["a", "a-2", "m4", "m4-4", "7"]
+    [(name, said)] = read(json.dumps({"id": 12, "messages": messages}))
+    assert name == "12"
+    assert [one.id for one in said] == ["a", "a-2", "m4", "m4-4", "7"]
 
 
-@pytest.mark.parametrize("arguments", ['{"n": 1}', {"n": 1}])
-def test_arguments_may_be_text_or_an_object(arguments):
-    assert calling(arguments).tool_calls[0]["args"] == {"n": 1}
-
-
-@pytest.mark.parametrize("arguments", ['{"order": "ORD-1', '["ORD-1"]'])
-def test_arguments_that_a_model_botched_are_kept_as_they_are(arguments):
-    assert calling(arguments).invalid_tool_calls[0]["args"] == arguments
-
-
-def test_the_fields_that_the_sdk_writes_as_null_are_ignored():
-    nulls = dict.fromkeys(["tool_calls", "function_call", "refusal", "audio", "name"])
-    assert read_message(role="assistant", content="hi", **nulls) == read_message(
-        role="assistant", content="hi"
-    )
-
-
-def test_the_older_function_messages_become_a_call_and_its_result():
-    call = read_message(role="assistant", function_call={"name": "f", "arguments": ""})
-    result = read_message(role="function", name="f", content="42")
-    assert (call.tool_calls[0]["id"], call.tool_calls[0]["args"]) == (result.tool_call_id, {})
-
-
-def test_parts_stay_parts_and_a_tools_value_becomes_json():
-    parts = [{"type": "text", "text": "hi"}]
-    assert read_message(role="user", content=parts).content == parts
-    assert read_message(role="tool", tool_call_id="c", content=[{"n": 1}]).content == '[{"n": 1}]'
+def test_the_loose_forms_of_a_log_are_read():
+    [(_, said)] = read('[{"role": "Function", "name": "f", "content": {"n": 1}}]')
+    [result] = said
+    assert (result.type, result.tool_call_id, result.content) == ("tool", "f", '{"n": 1}')
 
 
 @pytest.mark.parametrize(
@@ -98,13 +66,14 @@ def test_parts_stay_parts_and_a_tools_value_becomes_json():
         (LINES[0][:-1], "line 3: not valid JSON"),
         ("[" * 100_000, "line 3: nested too deeply"),
         ('{"prompt": "hi"}', "line 3: not a conversation in OpenAI chat format"),
-        ('{"messages": [{"content": "hi"}]}', "line 3, message 1: a message must be an object"),
-        ('[{"role": "user", "text": "hi"}]', 'line 3, message 1: the message has no "content"'),
-        ('[{"role": "bot", "content": ""}]', "line 3, message 1: the role 'bot' is none of"),
-        ('[{"role": "tool", "content": ""}]', 'line 3, message 1: a tool message needs a "tool_'),
-        ('[{"role": "assistant", "tool_calls": [{}]}]', "line 3, message 1: a tool call needs"),
+        ('{"messages": [{"content": "hi"}]}', 'line 3, message 1 needs a "role"'),
+        ('{"messages": ["hi"]}', "line 3, message 1 must be an object"),
+        ('[{"role": "user", "text": "hi"}]', 'line 3, message 1 needs "content"'),
+        ('[{"role": "bot", "content": ""}]', 'line 3, message 1 needs a "role" of system'),
+        ('[{"role": "tool", "content": ""}]', "line 3, message 1 is a tool result, so it needs"),
+        ('[{"role": "assistant", "tool_calls": [{}]}]', "line 3, message 1 has malformed"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_malformed_line_is_named_and_nothing_is_written(cli, third_line, complaint):
     Path("chats.jsonl").write_text(f"{LINES[0]}\n\n{third_line}\n{LINES[1]}\n", encoding="utf-8")
@@ -141,7 +110,7 @@ MESSAGES = st.fixed_dictionaries(
 @given(st.lists(MESSAGES, min_size=1, max_size=3))
 def test_any_messages_are_all_read_or_refused_by_their_place(messages):
     try:
-        outcome = len(read(json.dumps(messages))[0].messages)
+        outcome = len(read(json.dumps(messages))[0][1])
     except ConfigurationError as error:
         outcome = str(error).partition(", message ")[0]
     assert outcome in (len(messages), "chats.json, line 1")

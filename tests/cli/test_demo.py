@@ -9,7 +9,7 @@ import pytest
 from langchain_core.messages import HumanMessage, convert_to_messages
 
 from benchmarks import round_trip
-from contextsage.cli.replay import Replayer
+from contextsage.cli.demo.replay import Replayer
 from tests.cli.conftest import CHECKPOINTS, THREAD, chat, files_in, in_new_process
 from tests.support import scripted
 
@@ -25,7 +25,7 @@ def summary_model(monkeypatch):
 
     def use(*replies):
         model = scripted(*replies)
-        monkeypatch.setattr("contextsage.summary.asking.init_chat_model", lambda name: model)
+        monkeypatch.setattr("contextsage.pipeline.model.init_chat_model", lambda name: model)
         return model
 
     return use
@@ -56,6 +56,13 @@ def test_the_demo_shows_a_lost_value_and_an_invented_one(cli, demo):
     assert "summarized" not in {fate["disposition"] for fate in lost["fates"]}
     assert invented["origin"] is None
     assert [fate["disposition"] for fate in invented["fates"]] == ["unsourced"]
+
+
+def test_one_command_shows_the_invention_and_the_action(cli):
+    story, shown = cli("demo").out, cli("uses").out
+    assert "invented CHG-7702\n  | The rollback was approved under CHG-7702." in shown
+    assert "Passed to roll_back as approval: ok" in shown
+    assert shown in story
 
 
 @pytest.mark.parametrize("flags", [[], ["--db", "my store.db", "--checkpoints", "saved.db"]])

@@ -6,8 +6,8 @@ import shlex
 import pytest
 import typer
 
-from contextsage.cli.app import build
-from contextsage.cli.status import Status
+from contextsage.cli.app import build_app
+from contextsage.cli.errors import ExitCode
 from tests.test_docs import ROOT, examples
 
 REFERENCE = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
@@ -19,7 +19,7 @@ VARYING = re.compile(r"[\da-f-]{32,36}|[\d-]{10}T[\d:]{8}Z|[\d,]+ -> [\d,]+")
 
 
 def commands(group=None, prefix=""):
-    for name, command in (group or typer.main.get_command(build())).commands.items():
+    for name, command in (group or typer.main.get_command(build_app())).commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{name} ")
         else:
@@ -48,7 +48,7 @@ def test_the_reference_has_every_variable_and_exit_code():
     assert set(re.findall(r"^\| `(CONTEXTSAGE_\w+)`", REFERENCE, re.MULTILINE)) == set(
         re.findall(r'"(CONTEXTSAGE_\w+)"', source)
     )
-    assert list(map(int, re.findall(r"^\| (\d+) \|", REFERENCE, re.MULTILINE))) == list(Status)
+    assert list(map(int, re.findall(r"^\| (\d+) \|", REFERENCE, re.MULTILINE))) == list(ExitCode)
 
 
 @pytest.mark.parametrize("page", JOBS, ids=lambda page: page.name)

@@ -18,6 +18,8 @@ READING_COMMANDS = [
     ["recover", "TX-991"],
     ["search", "pool"],
     ["explain"],
+    ["findings"],
+    ["findings", "--checkpoints", CHECKPOINTS],
     ["verify"],
     ["verify", "--checkpoints", CHECKPOINTS],
     ["heads"],
@@ -110,7 +112,7 @@ def test_an_unknown_id_is_code_1(cli, demo, command):
 
 def test_filters_narrow_history_threads_and_export(cli, demo):
     first, second = summary_ids(cli)
-    assert summary_ids(cli, "--unsourced") == [second]
+    assert summary_ids(cli, "--unsourced") == summary_ids(cli, "--flagged") == [second]
     assert (
         summary_ids(cli, "--failed", "--since", "1h", "--until", "2999-01-01T00:00+02:00")[0]
         == first
@@ -145,7 +147,7 @@ def test_show_lists_sources_and_facts_that_trace_takes(cli, demo):
         for line in shown.out.splitlines()
         if " value " in line and "unsourced" in line
     ]
-    assert "Origin  none" in cli("trace", invented).out
+    assert "Origin    none" in cli("trace", invented).out
     assert first in shown.out and "result-1" not in shown.out
     assert "result-1" in cli("show", second, "--lineage").out
     facts = [
@@ -156,7 +158,7 @@ def test_show_lists_sources_and_facts_that_trace_takes(cli, demo):
 
 def test_the_traces_of_a_sentence_say_which_value_each_is_about(cli, demo):
     paragraphs = cli("trace", "Was TX-991 part of chg-7702, or of XY-1?").out.split("\n\n")
-    assert [(one.split()[1], "Origin  none" in one) for one in paragraphs] == [
+    assert [(one.split()[1], "Origin    none" in one) for one in paragraphs] == [
         ("TX-991", False),
         ("chg-7702", True),
     ]
@@ -184,8 +186,9 @@ def test_a_message_that_is_gone_is_reported_and_the_code_is_1(cli, demo):
 
 def test_explain_marks_the_invented_sentence_and_states_its_limit(cli, demo):
     out = cli("explain").out
-    assert "[UNSUPPORTED: no source holds CHG-7702] The rollback was approved" in out
-    assert "overlap] Deploy DEP-4417" in out
+    assert "[FLAGGED] The rollback was approved under CHG-7702.\nNo source has CHG-7702." in out
+    assert "[supported] Deploy DEP-4417" in out
+    assert "Not checked: claim, consent." in out
     assert "word overlap, not proof" in out
 
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from contextsage.cli import terminal
+from contextsage.cli.output import terminal
 from tests.cli.conftest import COMMAND, THREAD, chat, in_new_process
 
 AWKWARD = "[bold]x[/nope] :smile: \x1b]0;title\x07\x9b2J\r\u202e"
@@ -64,7 +64,7 @@ def test_control_characters_and_markup_in_text_and_ids_stay_text(cli, replay):
 
 @given(st.text(st.characters(exclude_categories=())))
 def test_no_text_keeps_a_control_character_or_a_line_break(text):
-    shown = terminal.plain(text)
+    shown = terminal.escape(text)
     assert not {unicodedata.category(character) for character in shown} & {"Cc", "Cs", "Zl", "Zp"}
     assert shown == text or not text.isprintable()
 

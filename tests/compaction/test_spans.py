@@ -111,4 +111,5 @@ def test_without_an_sdk_there_are_no_ids_and_nothing_breaks():
         "print(result.summary, result.meta.trace_id, result.meta.span_id)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert (done.stdout, done.stderr) == ("Greeted. None None\n", "")
+    summary = 'Greeted.\n\nLog:\nUser (no reply so far): "Hi."'
+    assert (done.stdout, done.stderr) == (f"{summary} None None\n", "")

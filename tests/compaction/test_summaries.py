@@ -21,6 +21,10 @@ from tests.support import order_turn, order_turns, prose, scripted
 RULE = "Never contact me by phone."
 
 
+def with_log(narrative, said):
+    return f'{narrative}\n\nLog:\nUser (no reply so far): "{said}"'
+
+
 def test_what_the_model_forgot_is_restated(api):
     messages = [HumanMessage(RULE), *order_turn(1), AIMessage(prose(300))]
     result = api.summarize_messages(messages, scripted("An order shipped."))
@@ -79,7 +83,7 @@ def test_generate_gets_the_model_the_focus_and_the_messages(api):
     result = api.summarize_messages(["Hello there."], "my-own", generate, 80, ["risks", "owners"])
     [(model, system, prompt)] = calls
 
-    assert result.summary == "Done."
+    assert result.summary == with_log("Done.", "Hello there.")
     assert model == "my-own"
     assert "risks; owners" in system
     assert "Hello there." in prompt
@@ -94,8 +98,9 @@ async def test_the_async_twin_awaits_an_async_generate_and_moves_a_plain_one_off
     def plain(**_):
         return "On the loop." if threading.current_thread() is threading.main_thread() else "Off."
 
-    assert (await asummarize_messages(["Hi."], generate=awaited)).summary == "Awaited."
-    assert (await asummarize_messages(["Hi."], generate=plain)).summary == "Off."
+    for generate, narrative in [(awaited, "Awaited."), (plain, "Off.")]:
+        result = await asummarize_messages(["Hi."], generate=generate)
+        assert result.summary == with_log(narrative, "Hi.")
     with pytest.raises(ConfigurationError, match="generate is async"):
         summarize_messages(["Hi."], generate=awaited)
 
@@ -104,7 +109,9 @@ def test_a_model_can_be_named(monkeypatch):
     with OpenAI() as server:
         monkeypatch.setenv("OPENAI_API_KEY", "test")
         monkeypatch.setenv("OPENAI_API_BASE", server.url)
-        assert summarize_messages(["Hello."], "openai:gpt-4o").summary == SUMMARY
+        assert summarize_messages(["Hello."], "openai:gpt-4o").summary == with_log(
+            SUMMARY, "Hello."
+        )
     assert [message["role"] for message in server.requests[0]["messages"]] == ["system", "user"]
 
 
@@ -112,7 +119,7 @@ def test_a_rate_limit_is_retried():
     with OpenAI() as server:
         server.summary_rate_limits = 2
         model = ChatOpenAI(model="gpt-4o", api_key="test", base_url=server.url, max_retries=0)
-        assert summarize_messages(["Hello."], model).summary == SUMMARY
+        assert summarize_messages(["Hello."], model).summary == with_log(SUMMARY, "Hello.")
     assert server.statuses == [429, 429, 200]
 
 

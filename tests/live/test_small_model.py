@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 from langchain_core.messages import AIMessage, convert_to_messages
 
-from contextsage.fingerprints import normalize
-from contextsage.marks import mark_of
-from contextsage.messages import render
+from contextsage.formats.fingerprints import normalize
+from contextsage.formats.marks import mark_of
+from contextsage.formats.messages import render
 from tests.middleware.conftest import Rig
 from tests.support import scripted
 

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.tools import StructuredTool
 
-from contextsage.summary.writer import MAX_CHUNKS
+from contextsage.pipeline.summarize import MAX_CHUNKS
 from tests.support import assert_calls_are_paired, call, order_turns, prose, scripted, thread
 
 OVERFLOW = ContextOverflowError("prompt is too long")
@@ -156,6 +156,33 @@ def test_kept_results_that_exceed_the_window_are_folded_largest_first(rig, store
     assert (agent.events[0].folded_messages, agent.writer.prompts) == (1, [])
 
 
+SCANS = [f"09:{n // 60:02}:{n % 60:02} INFO parcel scanned at the depot" for n in range(2_000)]
+FAILURE = "09:16:40 ERROR sorting failed for JOB-5001"
+
+
+@pytest.mark.parametrize(
+    ("lines", "ending", "must_keep"),
+    [
+        ([*SCANS[:1_000], FAILURE, *SCANS[1_000:]], f'shows "{FAILURE}"', 1),
+        (["Job JOB-5001 was opened.", prose(9_000)], "IDs in the output: JOB-5001", 0),
+        (["Job JOB-5001 was opened.", *SCANS * 6], "IDs in the output: JOB-5001", 0),
+    ],
+    ids=["error", "cut text", "counted lines"],
+)
+def test_a_folded_result_still_gives_its_call_a_line(rig, store, lines, ending, must_keep):
+    result = ToolMessage("\n".join(lines), tool_call_id="c")
+    agent = rig(maximum_context_tokens=4_000, trigger=("messages", 5), keep=("messages", 3))
+    agent.send([HumanMessage("Look it up."), call("c", "get_job"), result])
+    agent.send([HumanMessage("Thanks."), AIMessage("You are welcome."), HumanMessage("Bye.")])
+
+    fold, summary = store.history("t")
+    assert (fold.kind, summary.kind) == ("fold", "summary")
+    assert f"- get_job(): {ending}\n" in f"{agent.seen[0].text}\n"
+    assert summary.must_keep_facts == must_keep
+    [trace] = store.trace("JOB-5001")
+    assert [mention.summary_id for mention in trace.mentions] == [fold.summary_id]
+
+
 def test_the_origin_is_the_earliest_message_even_if_a_later_one_was_folded_first(rig, store):
     result = ToolMessage(f"TX-55101 failed. {prose(9_000)}", tool_call_id="c")
     agent = rig(maximum_context_tokens=4_000, trigger=("messages", 5), keep=("messages", 3))
@@ -199,7 +226,7 @@ def test_more_than_the_summary_models_window_goes_in_chunks(rig, store):
 
 
 def test_past_the_chunk_limit_the_record_says_what_was_not_shown(rig, store):
-    small = scripted("Talk.", profile={"max_input_tokens": 600})
+    small = scripted("Talk.", profile={"max_input_tokens": 750})
     agent = rig(summarizer=small, trigger=("messages", 10), keep=("messages", 1))
     said = chat(50)
     record = store.compaction(agent.send(said)[0].id)

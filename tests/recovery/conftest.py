@@ -9,6 +9,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from contextsage import ProvenanceStore
+from tests.acting import Desk
+from tests.recovery.agents import Chat
 from tests.recovery.rig import Driver, Rig
 
 
@@ -49,7 +51,17 @@ def broken_store(tmp_path):
 
 
 @pytest.fixture
+def chat(store):
+    return Chat(store)
+
+
+@pytest.fixture
 def rig(driver, store):
     """Makes agents that share a store and, unless given another, one checkpointer in memory."""
     shared = InMemorySaver()
     return lambda saver=shared, store=store, **options: Rig(driver, store, saver, **options)
+
+
+@pytest.fixture
+def desk(driver, store):
+    return lambda *saver, **options: Desk(driver, store, *saver, **options)

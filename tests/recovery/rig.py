@@ -1,4 +1,4 @@
-"""Real agents, run either sync or async, and ways to damage their checkpoints."""
+"""Runs real agents, sync or async, and damages their checkpoints."""
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware

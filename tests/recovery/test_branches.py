@@ -1,4 +1,4 @@
-"""Retries, interrupts, kills, time travel and forks."""
+"""Recovery stays right through retries, interrupts, kills, time travel and forks."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Subgraphs, agents called from tools, deepagents, and reading in the middle of a run."""
+"""Recovery works in subgraphs, agents called from tools and deepagents, and during a run."""
 
 import asyncio
 import threading
@@ -83,7 +83,7 @@ def test_agents_called_from_tools_share_a_thread_and_stay_apart(rig, saver):
 
 
 def test_backfill_records_a_subgraph_where_it_summarized(rig, driver, saver, monkeypatch):
-    monkeypatch.setattr("contextsage.recovery.checkpoints.PAGE_SIZE", 2)
+    monkeypatch.setattr("contextsage.sources.checkpoints.PAGE_SIZE", 2)
     inner = rig(None, stock=True)
     said = order_turns(2)
     said += parent_of(inner, saver).invoke({"messages": said}, thread())["messages"][-1:]
@@ -199,7 +199,7 @@ class LaggingSaver(InMemorySaver):
 
 @pytest.mark.parametrize("build", [create_agent, create_deep_agent])
 def test_a_read_during_the_run_waits_for_the_checkpoint(rig, store, build, monkeypatch):
-    monkeypatch.setattr("contextsage.recovery.finder.WRITE_PAUSES_SECONDS", [0.05] * 100)
+    monkeypatch.setattr("contextsage.recovery.locate.WRITE_PAUSES_SECONDS", [0.05] * 100)
     saver, found = LaggingSaver(), []
     recovery = Recovery(store, saver)
 

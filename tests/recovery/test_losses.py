@@ -23,7 +23,7 @@ def test_with_durability_exit_only_what_one_run_made_and_replaced_is_lost(rig, s
 
 
 def test_when_the_recorded_checkpoint_is_gone_the_others_are_searched(rig, monkeypatch):
-    monkeypatch.setattr("contextsage.recovery.checkpoints.PAGE_SIZE", 3)
+    monkeypatch.setattr("contextsage.sources.checkpoints.PAGE_SIZE", 3)
     agent = rig()
     said = agent.talk(4)
     recorded = {record.checkpoint_id for record in agent.records}

@@ -13,7 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from contextsage import CheckpointError, ConfigurationError, NotFoundError, Recovery
-from contextsage.messages import render
+from contextsage.formats.messages import render
 from tests.recovery.rig import Driver, Rig, messages_of, statuses_of
 from tests.support import call, order_turns, prose, thread, tool_loop
 

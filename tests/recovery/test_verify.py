@@ -1,4 +1,4 @@
-"""The records compared with the checkpoints."""
+"""The records are compared with the checkpoints."""
 
 import sqlite3
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Sources that a sliding window keeps in a LangGraph store."""
+"""What a sliding window keeps in a LangGraph store comes back."""
 
 import uuid
 
@@ -8,9 +8,8 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
 from contextsage import CheckpointError, Recovery
-from contextsage.compaction.window import SlidingWindow
-from contextsage.recovery import archive
-from contextsage.steps import run
+from contextsage.compaction.sliding_window import SlidingWindow
+from contextsage.sources import window_storage
 from tests.recovery.rig import kinds_of, messages_of, statuses_of
 from tests.support import order_turns, scripted
 
@@ -75,12 +74,34 @@ def test_the_reason_tells_which_storage_is_lacking(push, store):
 def test_a_forged_eviction_is_altered(push, recovery, store, storage):
     said = push(order_turns(2))
     summary_id = store.history(THREAD)[0].summary_id
-    eviction = run(archive.load_eviction(storage, THREAD, summary_id))
-    forged = eviction._replace(sources={0: HumanMessage("Forged.", id=said[0].id)})
-    run(archive.save_eviction(storage, THREAD, summary_id, forged))
+    summary, forged = recovery.summary(summary_id).message, HumanMessage("Forged.", id=said[0].id)
+    window_storage.WindowStorage(storage).save_eviction(THREAD, summary_id, {0: forged}, summary)
 
     assert messages_of(recovery.transcript(THREAD)) == [None, *said[1:]]
     assert kinds_of(recovery.verify()) == ["altered"]
+
+
+def test_a_source_missing_from_its_eviction_is_altered(push, recovery, store, storage):
+    said = push(order_turns(2))
+    summary_id = store.history(THREAD)[0].summary_id
+    summary = recovery.summary(summary_id).message
+    window_storage.WindowStorage(storage).save_eviction(THREAD, summary_id, {}, summary)
+
+    (problem,) = recovery.verify().problems
+
+    assert (problem.kind, problem.summary_id) == ("altered", summary_id)
+    assert said[0].id in problem.detail
+    assert statuses_of(recovery.messages(summary_id)) == {"unavailable"}
+
+
+def test_one_recovery_reads_an_agents_thread_and_a_windows(push, rig, driver, store, storage):
+    agent = rig()
+    checkpointed, windowed = agent.talk(2), push(order_turns(2))
+    recovery = driver(Recovery(store, agent.saver, storage=storage))
+
+    assert messages_of(recovery.transcript("t")) == checkpointed
+    assert messages_of(recovery.transcript(THREAD)) == windowed
+    assert (recovery.verify().ok, recovery.backfill().threads) == (True, 2)
 
 
 def test_backfill_fills_an_outage_from_the_storage(push, recovery, store, broken_store):
@@ -100,7 +121,7 @@ def test_backfill_fills_an_outage_from_the_storage(push, recovery, store, broken
 
 def test_storage_from_a_newer_version_is_refused(push, recovery, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "ARCHIVE_VERSION", archive.ARCHIVE_VERSION + 1)
+        patch.setattr(window_storage, "STORAGE_VERSION", window_storage.STORAGE_VERSION + 1)
         push(order_turns(1))
 
     with pytest.raises(CheckpointError, match="newer ContextSage"):

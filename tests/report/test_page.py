@@ -1,4 +1,4 @@
-"""The report, in headless Chromium."""
+"""The report is checked in headless Chromium."""
 
 import pytest
 from langchain_core.messages import HumanMessage
@@ -6,7 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from contextsage import NotFoundError, ProvenanceStore, Recovery
 from contextsage.report import render_report
-from tests.search.agents import Chat, tool_turn
+from tests.recovery.agents import Chat, tool_turn
 from tests.store.builders import edit, entry, fact, generations, record, source
 from tests.support import prose, thread
 
@@ -59,6 +59,13 @@ def test_the_top_tells_of_the_chain_the_inventions_and_the_failures(page, chat):
     assert figure(page, "validations") == str(len(failed))
     page.click("#show-unsourced")
     assert names(page) == ["RF-88231"]
+
+
+def test_each_finding_is_listed_with_its_text_only_if_the_page_holds_content(page, show, chat):
+    assert figure(page, "findings") == "1"
+    assert "No checker read all the prose" in page.inner_text("#findings")
+    assert "Identifier with no source in generation 2: RF-88231" in page.inner_text("#claims")
+    assert "generation 2: characters" in show(render_report(chat.store, "t")).inner_text("#claims")
 
 
 def test_the_table_shows_each_facts_fate_in_each_generation(page):

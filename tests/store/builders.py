@@ -5,18 +5,33 @@ from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from unittest import mock
 
 from sqlalchemy import NullPool, create_engine
 
-from contextsage.fingerprints import Fingerprinter, normalize
-from contextsage.records import Compaction, Disposition, FactKind, Role
-from contextsage.store.entries import Entry, FactEntry, SourceEntry
-from contextsage.store.journal import Journal
-from contextsage.store.tables import metadata
+from contextsage.formats.fingerprints import Fingerprinter, normalize
+from contextsage.records import Compaction, Disposition, FactKind, Finding, Role
+from contextsage.store import append
+from contextsage.store.append import Entry, FactEntry, SourceEntry
+from contextsage.store.db.tables import metadata
+from contextsage.store.integrity.chain_v1 import COMPACTION, PARTS
+from contextsage.store.internal import RecordLog
 
 KEY = "a key for tests only"
 SIGNER = Fingerprinter(KEY)
 START = datetime(2025, 1, 1, tzinfo=UTC)
+AUTHORSHIP = {
+    "checker": "judge",
+    "checker_model": "judge-1",
+    "checker_status": "partial",
+    "revised": True,
+    "producer": "custom",
+    "model": "writer-1",
+    "prompt_id": "9d" * 16,
+    "model_input_tokens": 2800,
+    "model_output_tokens": 150,
+    "latency_ms": 1250,
+}
 
 
 def fact_id(text):
@@ -47,7 +62,21 @@ def fact(text, *positions, disposition="dropped", kind="value", must_keep=False,
     )
 
 
+def finding(value, start=0, *, kind="identifier", checker="rules"):
+    """What `entry` needs to make a finding. One without a value is about a whole statement."""
+    return {
+        "kind": kind,
+        "span": (start, start + len(value or "A statement.")),
+        "fact_id": value and fact_id(value).hex(),
+        "checker": checker,
+    }
+
+
 def entry(summary_id, thread_id="t", *, sources=None, facts=None, step=None, **fields):
+    if "findings" in fields:
+        its_own = {"thread_id": thread_id, "summary_id": summary_id}
+        fields["findings"] = [Finding(**its_own, **one) for one in fields["findings"]]
+        fields.setdefault("finding_count", len(fields["findings"]))
     sources = [source(0, "m0"), source(1, "m1")] if sources is None else sources
     facts = [fact("ORD-1", 0, 1)] if facts is None else facts
     counts = Counter(one.disposition for one in facts)
@@ -99,12 +128,34 @@ def generations(thread_id="t", count=3):
                 fact(f"TX-99{number}", 1, 2),
                 fact(f"FAKE-70{number}", disposition="unsourced", summary_span=(50, 58)),
             ],
+            findings=[
+                finding(f"FAKE-70{number}", 50),
+                finding(None, 60, kind="claim", checker="judge"),
+            ],
+            labels={"tenant": "acme", "user": f"user of {thread_id}"},
+            **AUTHORSHIP,
         )
 
 
 def record(store, *entries):
     for one in entries:
-        Journal(store).append([one])
+        RecordLog(store).append([one])
+
+
+@contextmanager
+def as_format_1():
+    """Makes the store write records as release 0.1 did, with nothing that format 1 lacks."""
+    compaction_row, part_rows = append.compaction_row, append.part_rows
+
+    def first_row(one):
+        row = {name: cell for name, cell in compaction_row(one).items() if name in COMPACTION}
+        return {**row, "chain_version": 1}
+
+    def first_parts(one):
+        return {table: rows for table, rows in part_rows(one).items() if table in PARTS}
+
+    with mock.patch.multiple(append, compaction_row=first_row, part_rows=first_parts):
+        yield
 
 
 def engine_for(url, **options):
@@ -171,6 +222,9 @@ READS = {
     "history": lambda store: store.history("t"),
     "compaction": lambda store: store.compaction("t-s2"),
     "facts": lambda store: store.facts("t-s2"),
+    "findings": lambda store: store.findings(kind="claim", since=START),
+    "findings in a thread": lambda store: store.findings("t"),
+    "flagged": lambda store: store.history("t", flagged=True),
     "lineage": lambda store: store.lineage("t-s3"),
     "trace": lambda store: store.trace("ORD-1 and TX-992"),
     "trace in a thread": lambda store: store.trace("TX-992", "t"),
@@ -179,8 +233,8 @@ READS = {
     "dry run": lambda store: store.prune(timedelta(0), dry_run=True),
     "export": exported,
     "export of a thread": lambda store: exported(store, "csv", thread_id="t", unsourced=True),
-    "sourced": lambda store: Journal(store).sourced("t", [fact_id("ORD-1")]),
-    "records": lambda store: Journal(store).records("t"),
+    "sourced": lambda store: RecordLog(store).sourced("t", [fact_id("ORD-1")]),
+    "records": lambda store: RecordLog(store).records("t"),
 }
 
 

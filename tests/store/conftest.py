@@ -1,7 +1,7 @@
 import pytest
 
 from contextsage import ProvenanceStore
-from contextsage.store.backend import Backend
+from contextsage.store.db.backend import Backend
 from tests.store.builders import KEY, generations, record
 
 

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from contextsage import ProvenanceStore, records
-from contextsage.store import schema
-from tests.store.builders import KEY, entry, exported, fact, generations, record, source
+from contextsage.store.db import migrate
+from tests.store.builders import KEY, entry, exported, fact, finding, generations, record, source
 
 FROZEN = Path(__file__).with_name("frozen")
 
@@ -21,6 +21,8 @@ _STATUSES = {
     "trigger_reason": records.TriggerReason,
     "validation_status": records.ValidationStatus,
     "recovery_status": records.RecoveryStatus,
+    "checker": records.CheckerKind,
+    "checker_status": records.CheckerStatus,
 }
 
 
@@ -44,12 +46,18 @@ def with_every_code():
         fact(f"{kind} {fate}", 0, kind=kind, disposition=fate, must_keep=True, superseded=True)
         for kind, fate in itertools.product(records.FactKind, records.Disposition)
     ]
+    findings = [
+        finding(f"{kind} {checker}", kind=kind, checker=checker)
+        for kind, checker in itertools.product(records.FindingKind, records.CheckerKind)
+    ]
     for number, limit in enumerate(records.Limit):
         yield entry(
             f"s{number}",
             "会话 'ü' 100%",
             sources=sources if number == 0 else [],
             facts=facts if number == 0 else [],
+            findings=findings if number == 0 else [],
+            labels={"租户": "'ü' 100%", "Zone": "", "area": "7"},
             skipped=[limit],
             checkpoint_ns="tools:1",
             checkpoint_id=None,
@@ -60,7 +68,7 @@ def with_every_code():
 
 
 def main():
-    folder = FROZEN / schema.REVISION
+    folder = FROZEN / migrate.REVISION
     folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         with ProvenanceStore(Path(scratch, "store.db"), key=KEY) as store:

@@ -1,6 +1,6 @@
 """A verifier written from docs/chain.md, which shares no code with the package.
 
-It reads its lists of columns from that page, so the page cannot drift from the format.
+It reads format 1's lists of columns from that page, so the page cannot drift from the format.
 """
 
 import hmac
@@ -15,6 +15,8 @@ COLUMNS = {
     for table, listed in re.findall(r"^\| `(\w+)` \| (.*) \|$", _LISTS, re.MULTILINE)
 }
 RECORD_TABLES = list(COLUMNS)[:7]
+TYPES = {int: 1, str: 2, bytes: 3}
+OWN_HASH = {"compactions": "hash", "erasures": "signature"}
 
 
 def sign(key, domain, data):
@@ -34,7 +36,7 @@ def numbers(values):
     return b"".join(value.to_bytes(8, "big", signed=True) for value in values)
 
 
-def block(table, rows):
+def first_block(table, rows):
     data = numbers([len(rows)])
     for name, kind in COLUMNS[table]:
         cells = [row[name] for row in rows]
@@ -47,12 +49,54 @@ def block(table, rows):
     return data
 
 
+def name_of(text):
+    return numbers([len(text.encode())]) + text.encode()
+
+
+def hashed_columns(table, rows):
+    """The columns with a value, apart from a row's own hash and a part's link to its record."""
+    left_out = {"thread_key", "sequence"}
+    if table in ("threads", *OWN_HASH):
+        left_out = {OWN_HASH.get(table)}
+    return {name for row in rows for name in row if row[name] is not None} - left_out
+
+
+def second_block(table, rows):
+    names = sorted(hashed_columns(table, rows))
+    data = name_of(f"contextsage_{table}") + numbers([len(rows), len(names)])
+    for name in names:
+        nulls = [index for index, row in enumerate(rows) if row[name] is None]
+        values = [row[name] for row in rows if row[name] is not None]
+        [kind] = {type(value) for value in values}
+        data += name_of(name) + numbers([len(nulls), *nulls, TYPES[kind]])
+        if kind is int:
+            data += numbers(values)
+        else:
+            values = [value.encode() if kind is str else value for value in values]
+            data += numbers(map(len, values)) + b"".join(values)
+    return data
+
+
+def keyed_hash(key, domain, version, rows, first_tables):
+    """The hash of each table's rows in a format, or None if the format has none for them."""
+    filled = sorted(table for table in rows if rows[table])
+    if version == 2:
+        return sign(key, f"{domain}-2", b"".join(second_block(one, rows[one]) for one in filled))
+    if version == 1 and all(
+        table in first_tables and hashed_columns(table, rows[table]) <= dict(COLUMNS[table]).keys()
+        for table in filled
+    ):
+        return sign(key, domain, b"".join(first_block(one, rows[one]) for one in first_tables))
+    return None
+
+
 def record_hash(key, rows):
-    return sign(key, "record", b"".join(block(table, rows[table]) for table in RECORD_TABLES))
+    return keyed_hash(key, "record", rows["compactions"][0]["chain_version"], rows, RECORD_TABLES)
 
 
 def signature(key, tombstone):
-    return sign(key, "tombstone", block("erasures", [tombstone]))
+    rows = {"erasures": [tombstone]}
+    return keyed_hash(key, "tombstone", tombstone["chain_version"], rows, ["erasures"])
 
 
 def failed_checks(key, tables, heads):
@@ -61,9 +105,10 @@ def failed_checks(key, tables, heads):
     threads = {one["thread_key"]: one for one in tables["threads"]}
     records = {(one["thread_key"], one["sequence"]): one for one in tables["compactions"]}
     parts = defaultdict(lambda: defaultdict(list))
-    for table in RECORD_TABLES[1:]:
-        for row in tables[table]:
-            parts[row["thread_key"], row["sequence"]][table].append(row)
+    for table, rows in tables.items():
+        for row in rows:
+            if {"thread_key", "sequence"} <= row.keys():
+                parts[row["thread_key"], row["sequence"]][table].append(row)
     owned = {place: one for place, one in records.items() if place[0] in threads}
     for place in owned:
         parts[place]["threads"] = [threads[place[0]]]
@@ -87,10 +132,7 @@ def failed_checks(key, tables, heads):
 
     passed = {
         1: tables["keys"] == [{"key_id": key_id(key)}],
-        2: all(
-            (one["chain_version"], one["hash"]) == (1, record_hash(key, parts[place]))
-            for place, one in owned.items()
-        ),
+        2: all(one["hash"] == record_hash(key, parts[place]) for place, one in owned.items()),
         3: all(follows(*place) for place in records),
         4: parts.keys() == records.keys() and threads.keys() == {place[0] for place in records},
         5: tombstones == tables["erasures"],

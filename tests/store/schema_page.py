@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy.dialects import postgresql
 
-from contextsage.store.tables import metadata
+from contextsage.store.db.tables import metadata
 
 PAGE = Path(__file__).parents[2] / "docs" / "schema.md"
 HEADING = "\n## Tables\n"
@@ -23,7 +23,9 @@ def section(table):
     for link in table.foreign_key_constraints:
         yield f"- Belongs to `{link.referred_table.name}` by {names(link.columns)}"
     for index in sorted(table.indexes, key=lambda index: index.name):
-        yield f"- {'Unique index' if index.unique else 'Index'}: {names(index.columns)}"
+        condition = index.dialect_options["postgresql"]["where"]
+        rows = "" if condition is None else f", where `{condition}`"
+        yield f"- {'Unique index' if index.unique else 'Index'}: {names(index.columns)}{rows}"
 
 
 def up_to_date_page():

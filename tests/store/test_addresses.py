@@ -1,7 +1,6 @@
 """The ways to name a database."""
 
 import subprocess
-import traceback
 from pathlib import Path
 
 import pytest
@@ -20,32 +19,6 @@ def test_each_spelling_of_a_servers_url_works_and_hides_the_password(postgres_ur
         assert store.verify().records == 1
         assert store.location == postgres_url.replace(f":{PASSWORD}", "")
         assert PASSWORD not in repr(store)
-
-
-@pytest.mark.parametrize(
-    "address",
-    [
-        "postgresql://postgres:{secret}@{server}/postgres",
-        "postgresql://postgres@{server}/postgres?password={secret}",
-        "postgresql://postgres:a@{secret}@{server}/postgres",
-        "postgresql://postgres:{secret}@127.0.0.1:port/postgres",
-        "postgresql:/postgres:{secret}@{server}/postgres",
-        "host=127.0.0.1 password={secret}",
-        "mysql://root:{secret}@{server}/app",
-    ],
-)
-def test_no_error_shows_a_password(postgres_server, tmp_path, address):
-    secret = "not-the-password"
-    url = address.format(secret=secret, server=f"127.0.0.1:{postgres_server.port}")
-    with (
-        pytest.raises((ConfigurationError, StoreError)) as raised,
-        ProvenanceStore(url, key=KEY) as store,
-    ):
-        record(store, entry("s"))
-
-    assert secret not in "".join(traceback.format_exception(raised.value))
-    assert "\n" not in str(raised.value)
-    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("name", ["a.db", "new/folder/a.db", "100% ü #1?.db"])

@@ -7,8 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from contextsage import NotFoundError, ProvenanceStore, StoreError, StoreKeyError
-from contextsage.store import chain, codes, erasure, tables
-from contextsage.store.journal import Journal
+from contextsage.store import erase
+from contextsage.store.db import codes, tables
+from contextsage.store.integrity import chain
+from contextsage.store.internal import RecordLog
 from tests.store.builders import (
     KEY,
     all_rows,
@@ -50,8 +52,8 @@ def test_forget_removes_one_threads_rows_and_gives_a_receipt(empty, database_url
     with pytest.raises(NotFoundError):
         empty.compaction("leaves-s1")
     assert empty.verify(heads=heads).ok
-    assert Journal(empty).erased_at("leaves") == receipt.erased_at
-    assert Journal(empty).erased_at("stays") is None
+    assert RecordLog(empty).erased_at("leaves") == receipt.erased_at
+    assert RecordLog(empty).erased_at("stays") is None
 
 
 def test_forgetting_an_unknown_thread_leaves_no_tombstone(filled, database_url):
@@ -76,7 +78,7 @@ def test_an_id_used_again_starts_a_new_chain_and_old_heads_stay_accounted_for(fi
 
 def test_an_erasure_that_fails_removes_nothing(filled, database_url, monkeypatch):
     before = all_rows(database_url)
-    monkeypatch.setattr(chain, "tombstone_signature", lambda *_: None)  # the last row is refused
+    monkeypatch.setattr(chain, "sign_tombstone", lambda *_: None)  # the last row is refused
 
     with pytest.raises(StoreError):
         filled.forget("t")
@@ -85,9 +87,9 @@ def test_an_erasure_that_fails_removes_nothing(filled, database_url, monkeypatch
 
 def test_erasing_needs_the_key(filled, database_url):
     with ProvenanceStore(database_url, key="another") as other:
-        for erase in (lambda: other.forget("t"), lambda: other.prune(QUARTER)):
+        for erasing in (lambda: other.forget("t"), lambda: other.prune(QUARTER)):
             with pytest.raises(StoreKeyError):
-                erase()
+                erasing()
     assert len(filled.threads()) == 2
 
 
@@ -134,7 +136,7 @@ def test_the_receipt_says_when_a_reader_held_the_bytes_back(empty, tmp_path, sho
 
 
 def test_prune_forgets_idle_threads_after_a_dry_run_that_counts_the_same(filled, monkeypatch):
-    monkeypatch.setattr(erasure, "_THREADS_PER_QUERY", 1)
+    monkeypatch.setattr(erase, "_THREADS_PER_QUERY", 1)
     record(filled, entry("old", "active"), entry("new", "active", created_at=datetime.now(UTC)))
     heads = filled.heads()
 

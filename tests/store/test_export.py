@@ -5,13 +5,14 @@ import io
 import json
 import sys
 from datetime import timedelta
+from urllib.parse import unquote
 
 import pytest
 from prov.model import ProvActivity, ProvDerivation, ProvDocument, ProvUsage
 
 from contextsage import ConfigurationError, ProvenanceStore
 from contextsage.records import Compaction
-from tests.store.builders import KEY, START, entry, exported, record, source
+from tests.store.builders import AUTHORSHIP, KEY, START, entry, exported, fact_id, record, source
 
 
 def json_records(store, **filters):
@@ -25,6 +26,10 @@ def csv_rows(store, **filters):
 
 def prov_document(store, **filters):
     return ProvDocument.deserialize(content=exported(store, "prov", **filters))
+
+
+def number(literal):
+    return int(literal["$"])
 
 
 def test_json_lines_hold_each_record_whole(filled):
@@ -45,6 +50,7 @@ def test_the_filters_choose_the_same_records_in_each_format(filled):
         ({"thread_id": "u", "since": START + timedelta(days=2)}, {"u-s2", "u-s3"}),
         ({"until": START + timedelta(days=2), "unsourced": True}, {"t-s1", "u-s1"}),
         ({"failed": True}, {"v-s1"}),
+        ({"flagged": True, "since": START + timedelta(days=3)}, {"t-s3", "u-s3"}),
         ({"thread_id": "unknown"}, set()),
     ]
     for filters, expected in cases:
@@ -60,6 +66,11 @@ def test_csv_has_a_row_for_each_record(filled):
 
     assert (row["generation"], row["created_at"]) == ("2", "2025-01-03T00:00:00Z")
     assert (json.loads(row["parent_ids"]), row["trace_id"]) == (["t-s1"], "")
+    assert (row["finding_count"], "findings" in row) == ("2", False)
+    assert json.loads(row["labels"]) == {"tenant": "acme", "user": "user of t"}
+    assert {name: row[name] for name in AUTHORSHIP} == {
+        name: str(value) for name, value in AUTHORSHIP.items()
+    }
 
 
 def test_csv_cells_stay_text_in_a_spreadsheet():
@@ -67,11 +78,12 @@ def test_csv_cells_stay_text_in_a_spreadsheet():
     converted = ["007", "123456789012", "12e45", "1.50", "3/4", "MAR-1", "50%", "$5", "TRUE"]
     plain = ["42", "ORD-1", 'a,"b"\nc', "会话", "5f0c3a52-9a0e-4a5b-8f6d-1c2b3a4d5e6f"]
     with ProvenanceStore(":memory:", key=KEY) as store:
-        record(store, *(entry(name, name) for name in (*formulas, *converted, *plain)))
+        record(store, *(entry(name, name, model=name) for name in (*formulas, *converted, *plain)))
         rows = csv_rows(store)
 
     expected = {*(f"'{name}" for name in (*formulas, *converted)), *plain}
     assert {row["thread_id"] for row in rows} == {row["summary_id"] for row in rows} == expected
+    assert {row["model"] for row in rows} == expected
 
 
 def test_prov_links_a_summary_to_the_first_messages_through_earlier_summaries(filled):
@@ -86,7 +98,37 @@ def test_prov_links_a_summary_to_the_first_messages_through_earlier_summaries(fi
     usages = list(document.get_records(ProvUsage))
     entities = {usage.args[1] for usage in usages}
     assert (len(usages), len(entities)) == (8, 8)
-    assert sum("/t-s2/" in name for name in json.loads(document.serialize())["entity"]) == 1
+    names = json.loads(document.serialize())["entity"]
+    assert sum(name.startswith("cs:message/t/t-s2/") for name in names) == 1
+
+
+def test_prov_has_each_finding_at_its_place_in_its_summary_and_says_who_wrote_that(filled):
+    document = json.loads(prov_document(filled, thread_id="t").serialize())
+    places = {
+        one["prov:influencee"]: (one["prov:influencer"].split("/")[2], number(one["cs:start"]))
+        for one in document["wasInfluencedBy"].values()
+        if "cs:start" in one
+    }
+    value, claim = (f"cs:finding/t/t-s2/{n}" for n in range(2))
+
+    assert (len(places), places[value], places[claim]) == (6, ("t-s2", 50), ("t-s2", 60))
+    assert document["entity"][value]["cs:fact_id"] == fact_id("FAKE-702").hex()
+    assert document["entity"][claim] == {"cs:kind": "claim", "cs:checker": "judge"}
+    activity = document["activity"]["cs:compaction/t/t-s2"]
+    assert (activity["cs:label/user"], activity["cs:model"]) == ("user of t", "writer-1")
+    assert {f"cs:{name}" for name in (*AUTHORSHIP, "finding_count")} <= activity.keys()
+
+
+def test_prov_takes_awkward_labels(empty):
+    labels = {"a b/c:d#é": "会话", "": "", "end.": "=1", "prov:type": "x"}
+    record(empty, entry("s", labels=labels))
+
+    [activity] = prov_document(empty).get_records(ProvActivity)
+    assert labels == {
+        unquote(name.localpart.removeprefix("label/")): value
+        for name, value in activity.attributes
+        if name.localpart.startswith("label/")
+    }
 
 
 def test_prov_takes_awkward_and_missing_ids(empty):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from contextsage import ConfigurationError, ProvenanceStore, StoreKeyError
-from contextsage.store.journal import Journal
+from contextsage.store.internal import RecordLog
 from tests.store.builders import KEY, READS, all_rows, entry, generations, record
 
 NEED_THE_KEY = {"trace", "trace in a thread", "verify"}
@@ -17,7 +17,7 @@ OTHER_KEY = "another secret"
 
 def write(store, summary_id="s"):
     """Records as the pipeline does: with whatever key the store has, or makes."""
-    record(store, entry(summary_id, key_id=Journal(store).fingerprinter(create=True).key_id))
+    record(store, entry(summary_id, key_id=RecordLog(store).fingerprinter(create=True).key_id))
 
 
 def key_file(store):
@@ -115,7 +115,7 @@ def test_a_server_makes_no_key_and_is_not_set_up_without_one(postgres_url, tmp_p
 def test_a_file_swapped_for_one_of_another_key_is_an_error_and_not_an_empty_answer():
     with ProvenanceStore("ours.db", key=KEY) as ours, ProvenanceStore("theirs.db") as theirs:
         write(ours)
-        Journal(theirs).fingerprinter(create=True)
+        RecordLog(theirs).fingerprinter(create=True)
         assert ours.trace("ORD-1")
     Path("theirs.db").replace("ours.db")
 
@@ -124,7 +124,7 @@ def test_a_file_swapped_for_one_of_another_key_is_an_error_and_not_an_empty_answ
 
 
 def test_no_repr_shows_the_key(filled):
-    fingerprinter = Journal(filled).fingerprinter()
+    fingerprinter = RecordLog(filled).fingerprinter()
     assert KEY not in f"{filled!r} {vars(filled)} {fingerprinter!r} {filled.history('t')}"
 
 

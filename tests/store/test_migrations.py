@@ -12,11 +12,11 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
 from contextsage import ProvenanceStore, SchemaError
-from contextsage.store import schema, tables
+from contextsage.store.db import migrate, tables
 from tests.store.builders import KEY, READS, all_rows, edit, editing, entry, record
 
 ROOT = Path(__file__).parents[2]
-NEXT = f"{int(schema.REVISION) + 1:04}"
+NEXT = f"{int(migrate.REVISION) + 1:04}"
 
 
 def alembic(url, *arguments, root=ROOT):
@@ -42,15 +42,15 @@ def next_release(tmp_path, monkeypatch):
         allowed = f"OLDEST_CODE = {oldest_code!r}"
         script.write_text(script.read_text().replace("OLDEST_CODE = revision", allowed))
         with monkeypatch.context() as patch:
-            patch.setattr(schema, "REVISION", NEXT)
-            patch.setattr(schema, "migrations_folder", lambda: root / "migrations")
+            patch.setattr(migrate, "REVISION", NEXT)
+            patch.setattr(migrate, "migrations_folder", lambda: root / "migrations")
             yield
 
     return running
 
 
 def test_the_code_knows_the_newest_revision():
-    assert ScriptDirectory(str(schema.migrations_folder())).get_heads() == [schema.REVISION]
+    assert ScriptDirectory(str(migrate.migrations_folder())).get_heads() == [migrate.REVISION]
 
 
 def test_alembic_upgrades_checks_and_downgrades_beside_an_applications_tables(database_url):
@@ -81,7 +81,7 @@ def test_the_alembic_command_runs_in_the_repository_on_the_environments_database
     subprocess.run([sys.executable, "-m", "alembic", "upgrade", "head"], cwd=ROOT, check=True)
 
     with ProvenanceStore() as store:
-        assert store.upgrade().before == schema.REVISION
+        assert store.upgrade().before == migrate.REVISION
 
 
 def test_alembic_writes_sql_that_makes_a_working_store(postgres_url, capsys):
@@ -112,7 +112,7 @@ def test_a_schema_that_is_too_new_is_refused_even_by_a_worker_that_was_running(
 def test_old_workers_keep_recording_when_the_new_schema_allows_them(
     filled, database_url, next_release
 ):
-    with next_release(schema.REVISION), ProvenanceStore(database_url) as newer:
+    with next_release(migrate.REVISION), ProvenanceStore(database_url) as newer:
         newer.upgrade()
     record(filled, entry("by an old worker"))
 
@@ -130,11 +130,10 @@ def test_a_revision_that_names_no_oldest_code_is_refused(filled, database_url):
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 def test_a_servers_schema_is_upgraded_only_on_request(filled, database_url, next_release):
-    current = schema.REVISION
+    current = migrate.REVISION
     with next_release():
-        for call in (lambda: record(filled, entry("s")), filled.threads):
-            with pytest.raises(SchemaError, match="run `contextsage db upgrade`"):
-                call()
+        with pytest.raises(SchemaError, match="run `contextsage db upgrade`"):
+            record(filled, entry("s"))
 
         assert filled.upgrade().model_dump() == {"before": current, "after": NEXT}
         record(filled, entry("s"))
@@ -142,10 +141,10 @@ def test_a_servers_schema_is_upgraded_only_on_request(filled, database_url, next
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_a_file_is_upgraded_by_a_write_and_never_by_a_read(filled, next_release):
+def test_a_file_is_upgraded_by_a_write_and_never_by_a_read(filled, database_url, next_release):
     with next_release():
-        with pytest.raises(SchemaError, match="run `contextsage db upgrade`"):
-            filled.threads()
+        assert len(filled.threads()) == 2
+        assert NEXT not in str(all_rows(database_url)[tables.revisions.name])
 
         record(filled, entry("s"))
         assert filled.upgrade().before == NEXT

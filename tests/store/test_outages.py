@@ -11,7 +11,7 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from contextsage import ProvenanceStore, StoreError
-from contextsage.store import tables
+from contextsage.store.db import tables
 from tests.databases import PASSWORD
 from tests.middleware.conftest import Rig
 from tests.store.builders import KEY, edit, summary_ids

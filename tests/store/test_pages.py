@@ -6,8 +6,10 @@ import shutil
 
 import pytest
 
-from contextsage.fingerprints import Fingerprinter
-from contextsage.store import chain, codes, tables
+from contextsage import ProvenanceStore
+from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.store.db import codes, tables
+from contextsage.store.integrity import chain
 from tests.store import reference_verifier as reference
 from tests.store import schema_page
 from tests.store.builders import KEY, all_rows, edit, editing, generations, record
@@ -42,7 +44,8 @@ def test_the_schema_pages_query_runs(filled, database_url):
         assert connection.exec_driver_sql(query).all() == [("t", 3), ("u", 3)]
 
 
-def test_both_implementations_give_the_pages_test_vectors():
+def vector_rows(version):
+    first, second = map(json.loads, re.findall("```json\n(.*?)```", reference.PAGE, re.DOTALL))
     rows = {
         table: [
             {
@@ -51,29 +54,52 @@ def test_both_implementations_give_the_pages_test_vectors():
             }
             for row in listed
         ]
-        for table, listed in json.loads(code_block(reference.PAGE, "json")).items()
+        for table, listed in first.items()
     }
+    if version == 2:
+        for row in second["findings"]:
+            row["fact_id"] = row["fact_id"] and bytes.fromhex(row["fact_id"])
+        for table, listed in second.items():
+            rows[table] = [rows[table][0] | listed[0]] if table in rows else listed
+    return rows
+
+
+@pytest.mark.parametrize("version", chain.FORMATS)
+def test_both_implementations_give_the_pages_test_vectors(version):
+    rows = vector_rows(version)
     key = re.search(r"With the key `(.*)`", reference.PAGE)[1]
-    key_id, *hashes = re.findall(r"\| `([0-9a-f]{16,})` \|", reference.PAGE)
-    record_hash, thread_tag, signature = map(bytes.fromhex, hashes)
-    [thread], [compaction], *parts, [tombstone] = rows.values()
-    columns = [list(zip(*(row.values() for row in part), strict=True)) for part in parts]
+
+    def listed(name):
+        found = re.findall(rf"\| {name} \| `([0-9a-f]+)` \|", reference.PAGE)
+        return list(map(bytes.fromhex, found))
+
+    [key_id], [thread_tag] = listed("Key ID"), listed("`thread_tag`")
+    record_hash, signature = listed("`hash`")[version - 1], listed("`signature`")[version - 1]
+    [tombstone], [thread], [compaction] = rows.pop("erasures"), rows["threads"], rows["compactions"]
+    columns = {
+        tables.PREFIX + table: {name: [row[name] for row in part] for name in part[0]}
+        for table, part in rows.items()
+        if part and table not in ("threads", "compactions")
+    }
     signer, name = Fingerprinter(key), thread["thread_id"]
 
-    assert key_id == reference.key_id(key) == signer.key_id
+    assert key_id.hex() == reference.key_id(key) == signer.key_id
     assert record_hash == reference.record_hash(key, rows)
-    assert record_hash == chain.record_hash(signer, thread, compaction, columns)
+    assert record_hash == chain.hash_record(signer, thread, compaction, columns)
     assert thread_tag == reference.thread_tag(key, name) == chain.thread_tag(signer, name)
     assert signature == reference.signature(key, tombstone)
-    assert signature == chain.tombstone_signature(signer, tombstone)
+    assert signature == chain.sign_tombstone(signer, tombstone)
     assert thread["thread_key"] == codes.id_key(name)
 
 
-def test_the_pages_verifier_accepts_the_frozen_store():
-    shutil.copy(FROZEN / "0001" / "store.sqlite3", "store.db")
-    heads = map(json.loads, (FROZEN / "0001" / "heads.jsonl").read_text().splitlines())
+@pytest.mark.parametrize("folder", sorted(FROZEN.iterdir()), ids=lambda folder: folder.name)
+def test_the_pages_verifier_accepts_a_frozen_store_that_has_grown(folder):
+    shutil.copy(folder / "store.sqlite3", "store.db")
+    heads = map(json.loads, (folder / "heads.jsonl").read_text().splitlines())
+    with ProvenanceStore("store.db", key=KEY) as store:
+        record(store, *generations("t", 4))
 
-    assert failed_checks("sqlite:///store.db", heads) == []
+    assert failed_checks(f"sqlite:///{store.location}", heads) == []
 
 
 def test_the_pages_verifier_accepts_what_is_written_today(filled, database_url):
@@ -90,6 +116,9 @@ def test_the_pages_verifier_accepts_what_is_written_today(filled, database_url):
     [
         (["UPDATE contextsage_keys SET key_id = 'other'"], [1]),
         ([f"UPDATE contextsage_mentions SET span_end = 99 WHERE {T}"], [2]),
+        ([f"UPDATE contextsage_compactions SET model = NULL WHERE {T}"], [2]),
+        ([f"UPDATE contextsage_compactions SET chain_version = 1 WHERE {T}"], [2]),
+        ([f"DELETE FROM contextsage_findings WHERE {T} AND number = 1"], [2]),
         (without_record(2), [3]),
         (["INSERT INTO contextsage_mentions VALUES (1, 1, 0, 0, 0, 5)"], [4]),
         (["UPDATE contextsage_erasures SET sequence = 9"], [5, 7]),

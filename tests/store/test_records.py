@@ -1,6 +1,7 @@
 """What is written is what is read, on both databases."""
 
 import inspect
+import random
 import uuid
 from datetime import timedelta
 
@@ -9,15 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contextsage import ConfigurationError, NotFoundError, ProvenanceStore, StoreError, records
-from contextsage.store import codes
-from contextsage.store.journal import Journal
+from contextsage.store.db import codes, tables
+from contextsage.store.internal import RecordLog
 from tests.store.builders import (
+    AUTHORSHIP,
     START,
     all_pages,
     all_rows,
     entry,
     fact,
     fact_id,
+    finding,
     record,
     source,
     summary_ids,
@@ -61,6 +64,39 @@ def test_a_record_comes_back_as_it_was_written(empty):
     assert (invented.mentions, invented.summary_span) == ((), (0, 6))
 
 
+def test_labels_and_authorship_come_back_from_every_query(empty):
+    written = entry("s", labels={"user": "7", "tenant": "acme"}, finding_count=0, **AUTHORSHIP)
+    record(empty, written, entry("plain", generation=2))
+    expected = written.compaction.model_copy(update={"sequence": 1})
+
+    listed, plain = empty.history("t")
+    assert {listed, plain} - {expected} == {plain}  # a record can still be kept in a set
+    for whole in (empty.compaction("s"), RecordLog(empty).records("t")[0]):
+        assert whole.model_copy(update={"sources": (), "facts": ()}) == expected
+    assert (plain.labels, plain.finding_count, plain.model, plain.revised) == (
+        {},
+        None,
+        None,
+        False,
+    )
+
+
+def test_the_largest_labels_fit_the_index(empty):
+    pick = random.Random(0).randrange
+
+    def incompressible(length):
+        return "".join(chr(pick(0x10000, 0x110000)) for _ in range(length))
+
+    labels = {
+        incompressible(tables.MAX_LABEL_NAME): incompressible(tables.MAX_LABEL_VALUE)
+        for _ in range(tables.MAX_LABELS)
+    }
+    record(empty, entry("s", labels=labels))
+
+    assert empty.compaction("s").labels == labels
+    assert empty.verify().ok
+
+
 @pytest.mark.parametrize("count", [0, 1, 50, 101])
 def test_no_row_is_lost_at_the_edge_of_a_batch(empty, count):
     sources = [source(number, f"m{number}") for number in range(count)]
@@ -77,7 +113,7 @@ def test_no_row_is_lost_at_the_edge_of_a_batch(empty, count):
 )
 def test_every_member_of_a_stored_enum_has_a_number_of_its_own(enum):
     members = list(type(next(iter(enum.code))))
-    assert [enum.member(enum.code[member]) for member in members] == members
+    assert [enum.decode(enum.encode(member)) for member in members] == members
 
 
 def test_an_empty_database_reads_as_empty_and_stays_so(empty, tmp_path):
@@ -108,7 +144,7 @@ def test_the_summary_of_a_copied_thread_needs_the_threads_name(empty):
 
 def test_a_record_is_written_once_however_often_it_is_sent(empty):
     record(empty, entry("s"), entry("s"))
-    Journal(empty).append([entry("s"), entry("next"), entry("next")])
+    RecordLog(empty).append([entry("s"), entry("next"), entry("next")])
 
     assert summary_ids(empty.history("t")) == ["s", "next"]
     assert empty.verify().ok
@@ -122,13 +158,35 @@ def test_a_record_is_written_once_however_often_it_is_sent(empty):
         entry("bad", sources=[source(0, "lone \ud800")]),
         entry("bad", key_id="0" * 16),
         entry("bad", "another thread"),
+        entry("bad", model="holds\0NUL"),
+        entry("bad", prompt_id="not hex"),
+        entry("bad", latency_ms=2**63),
+        entry("bad", findings=[finding("FAKE-7")], finding_count=None),
+        entry("bad", labels={"tenant": "holds\0NUL"}),
+        entry("bad", labels={"tenant": "x" * (tables.MAX_LABEL_VALUE + 1)}),
+        entry("bad", labels={"x" * (tables.MAX_LABEL_NAME + 1): ""}),
+        entry("bad", labels={str(number): "" for number in range(tables.MAX_LABELS + 1)}),
     ],
-    ids=["repeated mention", "NUL", "surrogate", "other key", "other thread"],
+    ids=[
+        "repeated mention",
+        "NUL",
+        "surrogate",
+        "other key",
+        "other thread",
+        "NUL in a name",
+        "no hex",
+        "huge number",
+        "uncounted finding",
+        "NUL in a label",
+        "long label",
+        "long name of a label",
+        "many labels",
+    ],
 )
 def test_entries_are_written_all_or_none(filled, database_url, broken):
     before = all_rows(database_url)
     with pytest.raises(StoreError):
-        Journal(filled).append([entry("good"), broken])
+        RecordLog(filled).append([entry("good"), broken])
 
     assert all_rows(database_url) == before
     record(filled, entry("good"))
@@ -149,7 +207,7 @@ def test_a_retry_supersedes_the_earlier_attempt_of_its_own_thread(empty):
     assert [one.superseded for one in attempts] == [True, False]
     assert empty.compaction("first").superseded
     assert empty.trace("TX-101") == empty.trace("TX-101", "t") == []
-    assert Journal(empty).sourced("t", [fact_id("TX-101"), fact_id("TX-202")]) == {
+    assert RecordLog(empty).sourced("t", [fact_id("TX-101"), fact_id("TX-202")]) == {
         fact_id("TX-202")
     }
     assert [one.compactions for one in empty.threads()] == [1, 1]
@@ -168,7 +226,7 @@ def test_a_gap_shows_until_the_missing_generation_is_appended(empty):
         ("s2", 1, ()),
     ]
     assert [one.message_id for one in empty.lineage("s2")] == ["m0", "m1", "m2"]
-    assert summary_ids(Journal(empty).records("t")) == ["s2", "s1"]
+    assert summary_ids(RecordLog(empty).records("t")) == ["s2", "s1"]
 
 
 def test_lineage_keeps_to_its_branch_and_goes_through_folds(filled):
@@ -287,11 +345,12 @@ def test_any_text_serves_as_an_id(empty):
 def test_two_thread_ids_with_one_key_are_never_confused(empty, monkeypatch):
     id_key = codes.id_key
     monkeypatch.setattr(codes, "id_key", lambda name: id_key(name.replace("twin", "t")))
-    record(empty, entry("s"))
+    record(empty, entry("s", findings=[finding("FAKE-7")]))
 
     with pytest.raises(StoreError, match="another thread ID"):
         record(empty, entry("other", "twin"))
     assert empty.history("twin") == empty.trace("ORD-1", "twin") == []
+    assert empty.findings("twin") == []
     assert empty.forget("twin").records == 0
     assert len(empty.history("t")) == 1
 
@@ -303,6 +362,9 @@ def test_two_thread_ids_with_one_key_are_never_confused(empty, monkeypatch):
         (lambda store: store.history("t", since="yesterday"), "since"),
         (lambda store: store.threads(limit=0), "limit"),
         (lambda store: store.trace(991), "text"),
+        (lambda store: store.findings(kind="typo"), "kind must be one of identifier, date"),
+        (lambda store: store.findings(kind=["date"]), "kind"),
+        (lambda store: store.findings(until=7), "until"),
         (lambda store: store.verify(heads=[{"thread_id": "t"}]), "heads"),
         (lambda store: store.prune(90), "older_than"),
         (lambda store: store.prune(timedelta(days=-1)), "older_than"),

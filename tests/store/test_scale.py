@@ -10,10 +10,11 @@ import pytest
 from sqlalchemy import Engine, event
 
 from contextsage import ConfigurationError
-from contextsage.store import scanning
-from contextsage.store.journal import Journal
+from contextsage.store.internal import RecordLog
+from contextsage.store.queries import reading
 from tests.store.builders import (
     READS,
+    START,
     all_pages,
     editing,
     entry,
@@ -56,6 +57,8 @@ def test_pages_of_any_length_add_up_to_the_whole_list(filled):
         (filled.history, "t"),
         (filled.facts, "t-s2"),
         (filled.lineage, "t-s3"),
+        (filled.findings,),
+        (filled.findings, "t"),
         (filled.trace, "ORD-1, TX-991, TX-404 and TX-992"),
         (filled.trace, "ORD-1, TX-991, TX-404 and TX-992", "t"),
     ]
@@ -76,9 +79,9 @@ def test_a_cursor_keeps_its_place_while_threads_come_and_go(filled):
 
 
 def test_only_lists_across_threads_have_a_default_limit(store):
-    key_id = Journal(store).fingerprinter(create=True).key_id
+    key_id = RecordLog(store).fingerprinter(create=True).key_id
     record(store, *(entry("s", f"thread-{number}", key_id=key_id) for number in range(51)))
-    Journal(store).append([entry(f"s{number}", key_id=key_id) for number in range(51)])
+    RecordLog(store).append([entry(f"s{number}", key_id=key_id) for number in range(51)])
 
     for page in (store.threads(), store.heads(), store.trace(fact("ORD-1").fact_id.hex())):
         assert len(page) == 50
@@ -122,7 +125,7 @@ def test_verify_asks_no_more_when_there_are_more_threads_and_tombstones(filled):
 
 
 def test_rows_go_to_sqlite_many_to_a_statement(store):
-    key_id = Journal(store).fingerprinter(create=True).key_id
+    key_id = RecordLog(store).fingerprinter(create=True).key_id
     executed = []
     with store._database.backend.engine.connect() as connection:
         connection.connection.driver_connection.set_trace_callback(executed.append)
@@ -166,6 +169,25 @@ def test_a_first_page_takes_no_more_work_when_more_threads_hold_the_value(empty)
     assert 0 < work() < few * 1.2
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_page_of_findings_takes_no_more_work_in_a_larger_store(empty):
+    def work():
+        cursor = empty.findings(limit=len(empty.findings(limit=1000)) - 4).next_cursor
+        ticks = []
+        with empty._database.backend.engine.connect() as connection:
+            connection.connection.driver_connection.set_progress_handler(lambda: ticks.append(1), 1)
+        assert len(empty.findings(limit=3)) == len(empty.findings(limit=3, cursor=cursor)) == 3
+        assert len(empty.findings("t", since=START)) == 6
+        return len(ticks)
+
+    record(empty, *generations("t"), *generations("u"), *generations("v"))
+    few = work()
+    record(empty, *(entry("s", f"clean-{number}", created_at=START) for number in range(100)))
+    record(empty, *(one for number in range(30) for one in generations(f"flagged-{number}")))
+
+    assert 0 < work() < few * 1.2
+
+
 def test_verify_and_export_take_no_more_memory_for_a_larger_store(empty, monkeypatch):
     def peak(call, *arguments):
         call(*arguments)  # fills the caches of statements
@@ -180,10 +202,10 @@ def test_verify_and_export_take_no_more_memory_for_a_larger_store(empty, monkeyp
         with open(os.devnull, "w") as sink:  # noqa: PTH123
             return [peak(empty.verify), peak(empty.export, sink), peak(empty.export, sink, "csv")]
 
-    monkeypatch.setattr(scanning, "_ROWS_PER_FETCH", 10)
-    Journal(empty).append([wide(f"s{number}", "t", 20) for number in range(12)])
+    monkeypatch.setattr(reading, "_ROWS_PER_FETCH", 10)
+    RecordLog(empty).append([wide(f"s{number}", "t", 20) for number in range(12)])
     small = peaks()
-    Journal(empty).append([wide(f"s{number}", "t", 20) for number in range(12, 120)])
+    RecordLog(empty).append([wide(f"s{number}", "t", 20) for number in range(12, 120)])
 
     assert max(after / before for before, after in zip(small, peaks(), strict=True)) < 1.5
 

@@ -10,6 +10,7 @@ import pytest
 from contextsage import ProvenanceStore, StoreError
 from tests.databases import PASSWORD, find_program
 from tests.store.builders import KEY, edit, entry, everything_read, generations, record
+from tests.store.test_migrations import alembic
 
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 
@@ -52,6 +53,25 @@ def test_a_worker_needs_only_to_select_and_insert(empty, database_url):
 def test_erasing_needs_no_right_to_update(filled, database_url):
     with acting_as(database_url, "SELECT, INSERT, DELETE") as eraser:
         assert eraser.forget("t").records == 3
+
+
+@pytest.mark.parametrize("has_row_security", [False, True])
+def test_an_upgrade_extends_a_roles_rights_unless_they_are_limited_to_rows(
+    postgres_url, has_row_security
+):
+    alembic(postgres_url, "upgrade", "0001")
+    if has_row_security:
+        edit(postgres_url, "ALTER TABLE contextsage_compactions ENABLE ROW LEVEL SECURITY")
+    with acting_as(postgres_url, "SELECT, INSERT") as worker:
+        alembic(postgres_url, "upgrade", "head")
+        if has_row_security:
+            with pytest.raises(StoreError, match="permission denied"):
+                worker.findings()
+        else:
+            record(worker, *generations("t"))
+            assert all(everything_read(worker).values())
+            with pytest.raises(StoreError, match="permission denied for table contextsage_labels"):
+                worker.forget("t")
 
 
 def test_clients_that_share_pgbouncers_connections_leave_nothing_on_them(pgbouncer_url):

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import MetaData
 
-from contextsage.store import tables
+from contextsage.store.db import tables
 from tests.store.builders import editing
 
 # Each shard would get a copy of these.

@@ -5,21 +5,52 @@ from contextlib import contextmanager
 import pytest
 
 from contextsage import ContextSageError, ProvenanceStore, StoreKeyError
-from contextsage.store import codes, tables
+from contextsage.store.db import codes, tables
 from tests.store.builders import (
     READS,
     all_rows,
+    as_format_1,
     edit,
     editing,
     entry,
+    fact_id,
+    finding,
     generations,
     record,
     rows_of,
 )
+from tests.store.test_pages import failed_checks
 
 OF_RECORDS = [tables.compactions, *tables.PARTS]
 OF_THREADS = [tables.threads, *OF_RECORDS]
 T = codes.id_key("t")
+
+
+@pytest.fixture
+def filled(filled, database_url):
+    """The usual store, in which a record's row can be taken out and put back on its own."""
+    drop_triggers(database_url)
+    return filled
+
+
+@pytest.fixture
+def of_format_1(empty, database_url):
+    """The same threads as release 0.1 wrote them, in today's schema."""
+    with as_format_1():
+        record(empty, *generations("t"), *generations("u"))
+    drop_triggers(database_url)
+    assert empty.verify().ok
+    return empty
+
+
+def drop_triggers(url):
+    if url.startswith("sqlite"):
+        with editing(url) as connection:
+            found = connection.exec_driver_sql(
+                "SELECT name FROM sqlite_master WHERE type='trigger'"
+            )
+            names = found.scalars().all()
+        edit(url, *(f"DROP TRIGGER {name}" for name in names))
 
 
 def each(its_tables):
@@ -54,7 +85,7 @@ def replaced(url, table, old, new):
 
 def other_values(column, value):
     if column.type.python_type is int:
-        yield value + 7
+        yield (value or 0) + 7
     else:
         yield (value or column.type.python_type()) + {str: "x", bytes: b"x"}[
             column.type.python_type
@@ -66,6 +97,10 @@ def other_values(column, value):
 def named(verification):
     assert verification.ok == (not verification.problems)
     return {(problem.thread_id, problem.summary_id) for problem in verification.problems}
+
+
+def blob(url, value):
+    return f"x'{value.hex()}'" if url.startswith("sqlite") else f"decode('{value.hex()}', 'hex')"
 
 
 def remove_record(url, sequence):
@@ -103,6 +138,83 @@ def test_a_change_to_any_column_is_found_and_named(filled, database_url, table):
                 assert (thread_id, changed.get("summary_id", "t-s2")) in found, column
             assert "u" not in dict(found), column
     assert filled.verify().ok
+
+
+def test_the_rows_that_are_changed_have_a_value_to_lose_in_each_added_column(filled, database_url):
+    for table in OF_THREADS:
+        row = middle_row(database_url, table)
+        assert {name for name in row if row[name] is None} <= {"trace_id"}, table.name
+
+
+def test_a_value_given_to_a_record_of_format_1_is_found(of_format_1, database_url):
+    row = middle_row(database_url, tables.compactions)
+    added = [column for column in tables.compactions.columns if tables.added_in(column) > "0001"]
+
+    assert added
+    for column in added:
+        for value in other_values(column, None):  # a zero or an empty text too
+            with replaced(database_url, tables.compactions, row, {**row, column.name: value}):
+                assert named(of_format_1.verify()) == {("t", "t-s2")}, column
+                assert failed_checks(database_url, []) == [2], column
+
+
+@each([table for table in tables.PARTS if tables.added_in(table) > "0001"])
+def test_a_row_given_to_a_record_of_format_1_is_found(of_format_1, database_url, table):
+    row = {column.name: column.type.python_type() for column in table.columns}
+
+    with replaced(database_url, table, None, {**row, "thread_key": T, "sequence": 2}):
+        assert named(of_format_1.verify()) == {("t", "t-s2")}
+        assert failed_checks(database_url, []) == [2]
+
+
+@pytest.mark.parametrize("thread_id", ["t", "old"])
+def test_a_record_passes_in_no_format_but_its_own(filled, database_url, thread_id):
+    with as_format_1():
+        record(filled, entry("s", "old"))
+    rows = rows_of(database_url, tables.compactions)
+    row = next(one for one in rows if one["thread_key"] == codes.id_key(thread_id))
+    kinds = {-1: "changed", 0: "changed", 1: "changed", 2: "changed", 3: "unchecked"}
+    del kinds[row["chain_version"]]
+
+    for version, kind in kinds.items():
+        with replaced(database_url, tables.compactions, row, {**row, "chain_version": version}):
+            checked = filled.verify()
+        assert ([one.kind for one in checked.problems], checked.ok) == ([kind], False)
+
+
+def test_a_record_stripped_to_look_like_format_1_is_found(filled, database_url):
+    added = [one.name for one in tables.compactions.columns if tables.added_in(one) > "0001"]
+    nulls = ", ".join(f"{name} = NULL" for name in added)
+    where = f"WHERE thread_key = {T} AND sequence = 2"
+    edit(
+        database_url,
+        f"UPDATE {tables.compactions.name} SET chain_version = 1, {nulls} {where}",
+        *(f"DELETE FROM {table.name} {where}" for table in (tables.findings, tables.labels)),
+    )
+
+    assert named(filled.verify()) == {("t", "t-s2")}
+
+
+def test_setting_the_revision_back_to_hide_the_findings_is_found(filled, database_url):
+    edit(database_url, f"UPDATE {tables.VERSION_TABLE} SET version_num = '0001'")
+
+    assert filled.findings() == []
+    assert len(filled.verify().problems) == 6
+
+
+def test_a_value_moved_to_another_column_or_row_is_found(empty, database_url):
+    record(empty, entry("s", model="m", findings=[finding("FAKE-7"), finding(None)]))
+    moves = [
+        "UPDATE contextsage_compactions SET model = producer, producer = model",
+        "UPDATE contextsage_findings SET fact_id = CASE WHEN fact_id IS NULL THEN "
+        f"{blob(database_url, fact_id('FAKE-7'))} END",
+    ]
+
+    for move in moves:
+        edit(database_url, move)
+        assert named(empty.verify()) == {("t", "s")}
+        edit(database_url, move)
+        assert empty.verify().ok
 
 
 @each(OF_THREADS)
@@ -228,7 +340,8 @@ def test_a_changed_or_removed_tombstone_vouches_for_nothing(filled, database_url
         changed = {**row, column.name: next(other_values(column, row[column.name]))}
         with replaced(database_url, tables.erasures, row, changed):
             kinds = [problem.kind for problem in filled.verify(heads=heads).problems]
-            assert kinds == ["changed", "head_mismatch"], column
+            first = "unchecked" if column.name == "chain_version" else "changed"
+            assert kinds == [first, "head_mismatch"], column
     with replaced(database_url, tables.erasures, row, None):
         assert named(filled.verify(heads=heads)) == {("t", None)}
 

@@ -5,12 +5,12 @@ import multiprocessing
 from contextlib import contextmanager
 
 from contextsage import ProvenanceStore
-from contextsage.store.journal import Journal
+from contextsage.store.internal import RecordLog
 from tests.store.builders import entry, fact, source
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["contextsage.store.journal", "alembic.command", "psycopg", "pytest"]
+    ["contextsage.store.internal", "alembic.command", "psycopg", "pytest"]
 )
 PATIENCE_SECONDS = 120
 RECORDS_EACH = 5
@@ -32,7 +32,7 @@ def running(target, *argument_lists):
 
 
 def write_some(store, name, barrier):
-    journal = Journal(store)
+    journal = RecordLog(store)
     barrier.wait(PATIENCE_SECONDS)
     for number in range(RECORDS_EACH):
         key_id = journal.fingerprinter(create=True).key_id
@@ -46,7 +46,7 @@ def open_and_write_some(url, key, name, barrier):
 
 def write_until_killed(url, key, name, reports):
     """Reports None as it starts, and then each pair of records once it is committed."""
-    journal = Journal(ProvenanceStore(url, key=key))
+    journal = RecordLog(ProvenanceStore(url, key=key))
     sources = [source(number, f"m{number}") for number in range(ROWS)]
     facts = [fact(f"TX-{number}", number) for number in range(ROWS)]
     reports.send(None)

@@ -1,22 +1,22 @@
-"""The facts that a question may be about."""
+"""Finds the facts that a question may be about."""
 
 import re
 
-from contextsage.analysis.facts.secrets import find_secrets
-from contextsage.analysis.facts.values import Shape, shape_of, tokens
-from contextsage.analysis.statements.sentences import sentence_spans
-from contextsage.fingerprints import normalize
+from contextsage.analysis.scan.tokens import Shape, find_tokens, shape_of
+from contextsage.analysis.text.secrets import find_secrets
+from contextsage.analysis.text.sentences import find_sentences
+from contextsage.formats.fingerprints import normalize
 
 _QUOTED = re.compile(r"""(?<!\w)(["'`])([^"'`\n]{1,80})\1""")
 
 
 def query_keys(text: str) -> list[str]:
-    """The normalized text itself, then its sentences and the values that it holds."""
-    shaped = [(token, shape_of(token)) for token, _ in tokens(text, 0, len(text))]
+    """Gives the normalized text itself, then its sentences and the values that it holds."""
+    shaped = [(token, shape_of(token)) for token, _ in find_tokens(text, 0, len(text))]
     values = [token for token, shape in shaped if shape and shape > Shape.SMALL]
     texts = [
         text,
-        *(text[start:end] for start, end in sentence_spans(text)),
+        *(text[start:end] for start, end in find_sentences(text)),
         *(text[secret.start : secret.end] for secret in find_secrets(text)),
         *(match[2] for match in _QUOTED.finditer(text)),
         # Beside a real value, a small number is a count or a day and would only add noise.

@@ -1,1 +1,1 @@
-"""Shortening what is repetitive: logs, JSON, tables and code."""
+"""Shortens repetitive content (logs, JSON, tables and code) before the summary model reads it."""

@@ -1,4 +1,4 @@
-"""Which of many similar records to show, and how to describe the others."""
+"""Chooses which of many similar records to keep, and describes the others."""
 
 import json
 from bisect import bisect_right
@@ -8,16 +8,16 @@ from itertools import accumulate, compress, islice, zip_longest
 from typing import Any, NamedTuple
 
 from contextsage.analysis.folding.thresholds import Thresholds
-from contextsage.analysis.severity import error_positions
-from contextsage.analysis.templates import Templates, shape_of
+from contextsage.analysis.text.log_templates import make_templater, zero_digits
+from contextsage.analysis.text.severity import find_error_positions
 
 Column = Sequence[Any]
-"""Strings, integers, booleans and None. Other numbers are the bytes they were written as."""
+"""A column holds strings, integers, booleans and None. Other numbers are their source bytes."""
 
 _RARE_SHARE = 0.05
 _RARE_TOTAL_SHARE = 0.25
 _MOST_TURNS = 10
-_FENCE = 3
+_OUTLIER_IQRS = 3
 """A number is an outlier this many interquartile ranges outside the quartiles."""
 _HUGE = 1e300
 _LISTED_VALUES = 6
@@ -27,25 +27,27 @@ _PROSE_CHARACTERS = 80
 _PROSE_RECORDS = 5
 
 
-class Selection(NamedTuple):
-    """The records that stay."""
+class RecordSelection(NamedTuple):
+    """Lists the positions of the records to keep, and describes the omitted ones."""
 
     kept: list[int]
     others: dict[str, Any]
-    """For a field of the omitted ones: the count of each value, or the range of its numbers."""
+    """Maps each field of the omitted records to its counts by value, or to its numeric range."""
 
 
-def selection(columns: Mapping[str, Column], size: int, thresholds: Thresholds) -> Selection | None:
-    """The first, the last, the failed and the unusual of `size` records; None to keep them all."""
+def select_records(
+    columns: Mapping[str, Column], size: int, thresholds: Thresholds
+) -> RecordSelection | None:
+    """Selects the first, last, failed and unusual of `size` records. None means keep them all."""
     counts = {name: Counter(column) for name, column in columns.items()}
     if size < thresholds.records * _PROSE_RECORDS and any(map(_is_prose, counts.values())):
         return None
     kept = {*range(thresholds.examples), size - 1}
-    numbers = {name: _numbers(column) for name, column in columns.items()}
+    numbers = {name: _parse_numbers(column) for name, column in columns.items()}
     unusual = []
     for name, column in columns.items():
-        kept.update(_failed(name, column, counts[name], thresholds.outliers))
-        unusual.append(_unusual(column, counts[name], numbers[name], thresholds.outliers))
+        kept.update(_find_failed_rows(name, column, counts[name], thresholds.outliers))
+        unusual.append(_find_unusual_rows(column, counts[name], numbers[name], thresholds.outliers))
     # The fields take turns, so that one with a long tail does not crowd out the others.
     ranked = dict.fromkeys(at for turn in zip_longest(*unusual) for at in turn if at is not None)
     kept.update([at for at in ranked if at not in kept][: thresholds.outliers])
@@ -54,26 +56,29 @@ def selection(columns: Mapping[str, Column], size: int, thresholds: Thresholds) 
     others = {
         name: description
         for name, column in islice(columns.items(), _MOST_DESCRIBED)
-        if (description := _described(column, counts[name], numbers[name], kept))
+        if (description := _describe_omitted(column, counts[name], numbers[name], kept))
     }
-    return Selection(sorted(kept), others)
+    return RecordSelection(sorted(kept), others)
 
 
 def _is_prose(counts: Counter[Any]) -> bool:
-    """Search results and comments share their fields, but each says something else."""
+    """Tells whether a field holds prose.
+
+    Search results and comments share their fields, but each says something different.
+    """
     texts = [one for one in counts if isinstance(one, str) and len(one) > _PROSE_CHARACTERS]
-    wordings = {shape_of(text).replace("0", "") for text in texts if text.count(" ") > 5}
+    wordings = {zero_digits(text).replace("0", "") for text in texts if text.count(" ") > 5}
     return len(wordings) * 2 > counts.total()
 
 
-def _failed(name: str, column: Column, counts: Counter[Any], most: int) -> list[int]:
-    """The records whose field reports an error; of very many, one for each distinct error."""
+def _find_failed_rows(name: str, column: Column, counts: Counter[Any], most: int) -> list[int]:
+    """Returns the rows whose field reports an error; above `most`, one per distinct error."""
     values = [value for value in counts if value and type(value) is not bytes]
     texts = list(map(str, values))
     label = f'\n"{name.rpartition(".")[2][-40:]}": '
     if "error" in name.lower().partition(".")[0]:  # anything inside an error object
         label = '\n"error": '
-    positions = error_positions(label.join(["", *texts]) if texts else "")
+    positions = find_error_positions(label.join(["", *texts]) if texts else "")
     if not positions:
         return []
     ends = list(accumulate(len(label) + len(text) for text in texts))
@@ -81,30 +86,30 @@ def _failed(name: str, column: Column, counts: Counter[Any], most: int) -> list[
     rows = list(compress(range(len(column)), map(failed.__contains__, column)))
     if len(rows) <= most:
         return rows
-    templates = Templates()
     firsts = {column[at]: at for at in reversed(rows)}
     if len(firsts) <= most:
         return list(firsts.values())
     by_row = sorted(firsts.values(), reverse=True)
-    return list({templates[shape_of(str(column[at]))]: at for at in by_row}.values())
+    template_of = make_templater()
+    return list({template_of(zero_digits(str(column[at]))): at for at in by_row}.values())
 
 
-def _unusual(
+def _find_unusual_rows(
     column: Column, counts: Counter[Any], numbers: dict[int, float], most: int
 ) -> list[int]:
-    """The rows that stand out in this field, the most remarkable first."""
-    rows = _rare(column, counts)
+    """Returns the rows that stand out in this field, the most remarkable first."""
+    rows = _find_rare_rows(column, counts)
     if len(set(map(type, counts)) - {bytes}) > 1 or 0 < len(numbers) < len(column):
-        rows += _rare([int if type(value) is bytes else type(value) for value in column])
+        rows += _find_rare_rows([int if type(value) is bytes else type(value) for value in column])
     if numbers:
-        rows += _extreme(numbers, most)
+        rows += _find_extreme_rows(numbers, most)
     elif len(counts) > _LISTED_VALUES:
-        rows += _odd_texts([value if type(value) is str else "" for value in column], most)
+        rows += _find_odd_texts([value if type(value) is str else "" for value in column], most)
     return list(dict.fromkeys(rows))[:most]
 
 
-def _rare(column: Column, counts: Counter[Any] | None = None) -> list[int]:
-    """The rows with a rare value, in a field where most rows have a common one."""
+def _find_rare_rows(column: Column, counts: Counter[Any] | None = None) -> list[int]:
+    """Returns the rows with a rare value, provided that most rows have a common one."""
     counts = counts or Counter(column)
     if len(counts) > len(column) * _RARE_TOTAL_SHARE + 1 / _RARE_SHARE:
         return []
@@ -120,10 +125,10 @@ def _rare(column: Column, counts: Counter[Any] | None = None) -> list[int]:
     return [at for turn in islice(turns, _MOST_TURNS) for at in turn if at is not None]
 
 
-def _extreme(numbers: dict[int, float], most: int) -> list[int]:
+def _find_extreme_rows(numbers: dict[int, float], most: int) -> list[int]:
     ordered = sorted(numbers.values())
     low, high = ordered[len(ordered) // 4], ordered[len(ordered) * 3 // 4]
-    floor, ceiling = low - (high - low) * _FENCE, high + (high - low) * _FENCE
+    floor, ceiling = low - (high - low) * _OUTLIER_IQRS, high + (high - low) * _OUTLIER_IQRS
     if floor <= ordered[0] and ordered[-1] <= ceiling:
         return []
     distances = {
@@ -135,19 +140,19 @@ def _extreme(numbers: dict[int, float], most: int) -> list[int]:
     return farthest if len(farthest) <= most else farthest[:_LISTED_VALUES]
 
 
-def _odd_texts(texts: list[str], most: int) -> list[int]:
-    """Where nearly every text is different: those that differ in more than their numbers."""
-    shapes = shape_of("\n".join(text.replace("\n", " ") for text in texts)).split("\n")
-    templates = Templates()
-    if len({templates[shape] for shape in set(shapes)}) == 1:
+def _find_odd_texts(texts: list[str], most: int) -> list[int]:
+    """Returns the rows of a mostly unique field whose text differs in more than its numbers."""
+    zeroed_lines = zero_digits("\n".join(text.replace("\n", " ") for text in texts)).split("\n")
+    template_of = make_templater()
+    if len({template_of(zeroed) for zeroed in set(zeroed_lines)}) == 1:
         return []
-    wordings = list(map(templates.__getitem__, shapes))
+    wordings = list(map(template_of, zeroed_lines))
     firsts = dict(zip(reversed(wordings), range(len(texts) - 1, -1, -1), strict=True))
-    return sorted(firsts.values()) if len(firsts) <= most else _rare(wordings)
+    return sorted(firsts.values()) if len(firsts) <= most else _find_rare_rows(wordings)
 
 
-def _numbers(column: Column) -> dict[int, float]:
-    """The finite number of each row that has one, if the field holds mostly numbers."""
+def _parse_numbers(column: Column) -> dict[int, float]:
+    """Maps rows to their finite numbers. It is empty unless the field is mostly numeric."""
     kinds = set(map(type, column))
     if kinds.isdisjoint((int, bytes)):
         return {}
@@ -160,12 +165,12 @@ def _numbers(column: Column) -> dict[int, float]:
     return numbers if len(numbers) * 2 > len(column) - column.count(None) else {}
 
 
-def _described(
+def _describe_omitted(
     column: Column, counts: Counter[Any], numbers: dict[int, float], kept: set[int]
 ) -> dict[str, Any] | None:
     if len(counts) <= _LISTED_VALUES + len(kept):
         left = counts - Counter(column[at] for at in kept)
-        named = {_name(value): count for value, count in left.most_common()}
+        named = {_format_value(value): count for value, count in left.most_common()}
         if len(named) == len(left) <= _LISTED_VALUES:
             return named if max(map(len, named)) <= _LONGEST_LISTED else None
     if not (rows := sorted(numbers.keys() - kept)):
@@ -174,7 +179,7 @@ def _described(
     return {"min": column[lowest], "max": column[highest]}
 
 
-def _name(value: object) -> str:
+def _format_value(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode()
     return value if isinstance(value, str) else json.dumps(value)

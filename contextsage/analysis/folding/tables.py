@@ -1,4 +1,4 @@
-"""Tables: Markdown and SQL-client output, CSV and TSV, and columns aligned with spaces."""
+"""Finds and folds tables: Markdown, SQL clients' output, CSV, TSV and space-aligned columns."""
 
 import re
 from collections import Counter
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from contextsage.analysis.folding.lines import Lines
-from contextsage.analysis.folding.outliers import Selection, selection
-from contextsage.analysis.folding.reading import Reading
+from contextsage.analysis.folding.blocks import TextLines
+from contextsage.analysis.folding.context import FoldContext
+from contextsage.analysis.folding.outliers import RecordSelection, select_records
 from contextsage.analysis.folding.thresholds import BULK_ITEMS, Thresholds
-from contextsage.analysis.units import ContentKind, Unit
+from contextsage.analysis.types import ContentKind, Unit
 
 _ALIGNED = "  "
 _GAP = re.compile(r" {2,}+")
@@ -28,47 +28,50 @@ _CELL_BORDERS = {
 _FEWEST_LINES = 3
 
 Layout = tuple[str, int]
-"""What divides the cells of a line, and how many of those it has."""
+"""A layout is the divider between the cells of a line, and how often it occurs there."""
 
 
-def find_tables(reading: Reading, start: int, end: int) -> Iterator[Unit]:
-    """The runs of lines that divide into the same cells."""
-    if reading.text.count("\n", start, end) < _FEWEST_LINES - 1:
+def find_tables(context: FoldContext, start: int, end: int) -> Iterator[Unit]:
+    """Yields a unit for each run of lines that split into the same columns."""
+    if context.text.count("\n", start, end) < _FEWEST_LINES - 1:
         return
-    lines = Lines(reading.text, start, end)
+    lines = TextLines(context.text, start, end)
     first = 0
-    for layout, run in groupby(_layouts(lines.items)):
+    for layout, run in groupby(_detect_layouts(lines.items)):
         rows = range(first, first + len(list(run)))
         first = rows.stop
         if layout and len(rows) >= _FEWEST_LINES:
             table = lines.items[rows.start : rows.stop]
             headed = _is_header(table[0], layout[0])
             if headed or (layout[0] != _ALIGNED and layout[1] >= 2 and len(rows) >= BULK_ITEMS):
-                kept = _folded(table, layout[0], headed, reading.thresholds)
-                yield lines.unit(ContentKind.TABLE, rows, len(rows) > BULK_ITEMS, kept)
+                kept = _fold_table(table, layout[0], headed, context.thresholds)
+                yield lines.make_unit(ContentKind.TABLE, rows, len(rows) > BULK_ITEMS, kept)
 
 
 def is_header_of(header: str, row: str) -> bool:
-    """Whether `header` names the cells of `row`."""
-    layout = _layout(header)
-    return layout is not None and layout == _layout(row) and _is_header(header, layout[0])
+    """Tells whether `header` names the cells of `row`."""
+    layout = _detect_layout(header)
+    return layout is not None and layout == _detect_layout(row) and _is_header(header, layout[0])
 
 
-def _layouts(lines: list[str]) -> Iterator[Layout | None]:
+def _detect_layouts(lines: list[str]) -> Iterator[Layout | None]:
     layout = None
     for line in lines:
-        if not (layout and _continues(layout, line)):
-            layout = _layout(line)
+        if not (layout and _continues_table(layout, line)):
+            layout = _detect_layout(line)
         yield layout
 
 
-def _continues(layout: Layout, line: str) -> bool:
-    """A row may hold another divider in a cell, and a rule belongs to the table above it."""
+def _continues_table(layout: Layout, line: str) -> bool:
+    """Tells whether `line` belongs to the table above it.
+
+    A row may hold another kind of divider inside a cell, and a horizontal rule has no cells.
+    """
     divider, count = layout
     return (divider != _ALIGNED and line.count(divider) == count) or bool(_RULE.match(line))
 
 
-def _layout(line: str) -> Layout | None:
+def _detect_layout(line: str) -> Layout | None:
     if not _DIVIDER.search(line.strip()):
         return None
     bare = _QUOTED.sub("", line) if '"' in line else line
@@ -86,7 +89,7 @@ def _layout(line: str) -> Layout | None:
     return None
 
 
-def _cells(line: str, divider: str) -> list[str]:
+def _split_cells(line: str, divider: str) -> list[str]:
     if divider in _CELL_BORDERS:
         inner = line if divider == "\t" else line.strip().strip(divider)
         return [cell.strip() for cell in _CELL_BORDERS[divider].split(inner)]
@@ -97,14 +100,15 @@ def _cells(line: str, divider: str) -> list[str]:
 
 
 def _is_header(line: str, divider: str) -> bool:
-    cells = _cells(line.removeprefix("\ufeff"), divider)
+    cells = _split_cells(line.removeprefix("\ufeff"), divider)
     named = sum(bool(_HEADING.fullmatch(cell)) for cell in cells)
     return named == len(cells) or (line.startswith("|") and named * 2 >= len(cells))
 
 
-def _folded(
+def _fold_table(
     table: list[str], divider: str, headed: bool, thresholds: Thresholds
 ) -> list[str] | None:
+    """Returns the lines that replace `table`, or None if it stays whole."""
     body = [at for at in range(headed, len(table)) if not _RULE.match(table[at])]
     if not body:
         return None
@@ -112,10 +116,15 @@ def _folded(
     rows = [table[at] for at in body]
     counts = Counter(rows)
     if len(counts) >= thresholds.records:
-        names = _cells(table[0].removeprefix("\ufeff"), divider) if headed else []
-        columns = _columns(names, [_cells(row, divider) for row in rows])
-        if chosen := selection(columns, len(rows), thresholds):
-            return [*above, *(rows[at] for at in chosen.kept), *below, _marker(chosen, len(rows))]
+        names = _split_cells(table[0].removeprefix("\ufeff"), divider) if headed else []
+        columns = _build_columns(names, [_split_cells(row, divider) for row in rows])
+        if chosen := select_records(columns, len(rows), thresholds):
+            return [
+                *above,
+                *(rows[at] for at in chosen.kept),
+                *below,
+                _format_marker(chosen, len(rows)),
+            ]
     kept = []
     counted = set()
     for row in rows:
@@ -128,8 +137,8 @@ def _folded(
     return [*above, *kept, *below] if counted else None
 
 
-def _columns(names: list[str], rows: list[list[str]]) -> dict[str, list[Any]]:
-    """Cells past the usual width of a row go into its last one."""
+def _build_columns(names: list[str], rows: list[list[str]]) -> dict[str, list[Any]]:
+    """Turns rows into named columns. Cells past the usual width of a row join its last one."""
     width = Counter(map(len, rows)).most_common(1)[0][0]
     width = min(width, 2 * sum(map(len, rows)) // len(rows))
     padding = [""] * width
@@ -141,18 +150,18 @@ def _columns(names: list[str], rows: list[list[str]]) -> dict[str, list[Any]]:
     for at, cells in enumerate(zip(*fitted, strict=True)):
         name = names[at] if at < len(names) else ""
         name = name if name and name not in columns else f"column {at + 1}"
-        values = {cell: _value(cell) for cell in set(cells)}
+        values = {cell: _parse_cell(cell) for cell in set(cells)}
         columns[name] = list(map(values.__getitem__, cells))
     return columns
 
 
-def _value(cell: str) -> str | int | bytes:
+def _parse_cell(cell: str) -> str | int | bytes:
     if not cell.isascii() or not _NUMBER.fullmatch(cell):
         return cell
     return int(cell) if "." not in cell and str(int(cell)) == cell else cell.encode()
 
 
-def _marker(chosen: Selection, size: int) -> str:
+def _format_marker(chosen: RecordSelection, size: int) -> str:
     notes = [f"+{size - len(chosen.kept)} similar rows"]
     for name, description in chosen.others.items():
         parts = (

@@ -1,38 +1,38 @@
-"""How much each policy folds, and the limits on the work."""
+"""Sets how much each policy folds, and the limits on the work."""
 
 from typing import NamedTuple
 
-from contextsage.analysis.units import Policy
+from contextsage.analysis.types import Policy
 
 MAX_MESSAGE_CHARACTERS = 256_000_000
 MAX_JSON_DEPTH = 100
 MAX_CODE_CHARACTERS = 2_000_000
 
 BULK_ITEMS = 30
-"""From this many lines, records or rows on, a unit is bulk output, under every policy."""
+"""A unit with this many lines, records or rows is bulk output, under every policy."""
 
 
 class Thresholds(NamedTuple):
-    """Where folding sets in, and what it leaves."""
+    """Says at which sizes a policy starts to fold, and how much it keeps."""
 
     repeats: int
-    """Log lines of one template, and identical records, fold from this many on."""
+    """Log entries of one template, or identical records, fold if there are this many."""
     log_share: float
-    """While a folded log is above this share of its size, its templates are made more general."""
+    """Templates are merged while a folded log exceeds this fraction of its original size."""
     log_characters: int
-    """A folded log of up to this size is small enough, whatever its share."""
+    """Merging also stops once a folded log has no more than this many characters."""
     variants: int
-    """A word of a template may become a variable if this many words stand in its place."""
+    """Templates that differ in one word can be merged if there are this many of them."""
     named_values: int
-    """A marker names up to this many of the values that tell its errors or its wordings apart."""
+    """A marker lists up to this many of the values or words in which omitted entries differ."""
     records: int
-    """Similar records, rows and plain lines fold from this many on."""
+    """Similar records, rows and plain lines fold if there are this many."""
     examples: int
-    """The leading records that stay."""
+    """This many leading records are always kept."""
     outliers: int
-    """The most records that stay for being unusual. Distinct errors come on top."""
+    """At most this many records are kept for being unusual. Distinct errors do not count."""
     code_lines: int | None
-    """A listing shrinks to its signatures from this many lines on."""
+    """A listing of this many lines shrinks to its signatures. With None, no listing does."""
 
 
 THRESHOLDS = {

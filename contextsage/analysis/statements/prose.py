@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from contextsage.analysis.statements.sentences import sentence_spans
+from contextsage.analysis.text.sentences import find_sentences
 
 _BULLET = re.compile(r"(?:[-*+•–]|\d{1,2}[.)])[ \t]++(?:\[[ x]\] )?|[・•]")
 _PASTED_LINE = re.compile(
@@ -30,7 +30,7 @@ _FENCE = re.compile(r"[ \t]*+(?:```(?![^`\n]{1,400}```)|~~~)")
 _CLAUSE_ENDS = ("; ", "；", ", ", "，", "、", " ")
 
 
-class Sentence(NamedTuple):
+class OwnSentence(NamedTuple):
     """A span without its list marker."""
 
     start: int
@@ -39,11 +39,11 @@ class Sentence(NamedTuple):
     """It stands in an item of a list."""
 
 
-def own_sentences(text: str, start: int, end: int, longest: int) -> Iterator[Sentence]:
+def own_sentences(text: str, start: int, end: int, longest: int) -> Iterator[OwnSentence]:
     """The author's sentences. One above `longest` characters comes in pieces, cut at clauses."""
     fenced = pasted = listed = False
     previous = -1
-    for first, last in sentence_spans(text, start, end):
+    for first, last in find_sentences(text, start, end):
         if previous < 0 or text.find("\n", previous, first) >= 0:
             fence = _FENCE.match(text, first, end) is not None
             fenced ^= fence
@@ -56,12 +56,12 @@ def own_sentences(text: str, start: int, end: int, longest: int) -> Iterator[Sen
             continue
         while last - first > longest:
             cut = _clause_end(text, first + longest // 2, first + longest)
-            yield Sentence(first, first + len(text[first:cut].rstrip()), listed)
+            yield OwnSentence(first, first + len(text[first:cut].rstrip()), listed)
             first = cut
             while text[first].isspace():
                 first += 1
         if last - first > 1:
-            yield Sentence(first, last, listed)
+            yield OwnSentence(first, last, listed)
 
 
 def _clause_end(text: str, earliest: int, latest: int) -> int:

@@ -38,7 +38,9 @@ function overColumns(span, first, last) {
 function bar(run) {
   const [first, last, fate] = run;
   const share = (last - first + 1) / columns.length;
-  const letter = share >= 0.03 ? fate[0].toUpperCase() : "";
+  // The initial of an unrecognized fate would read as that of "unsourced".
+  const initial = fate.startsWith("unrecognized") ? "?" : fate[0].toUpperCase();
+  const letter = share >= 0.03 ? initial : "";
   const title = fateText(run);
   const properties = { className: `fate ${fate}`, role: "img", title, ariaLabel: title };
   return overColumns(element("span", properties, share >= 0.16 ? fate : letter), first, last);

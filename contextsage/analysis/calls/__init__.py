@@ -1,0 +1,1 @@
+"""What each tool call did: its effect, its outcome, and the records in its result."""

@@ -1,0 +1,1 @@
+"""The rules that check what a summary claims, and the inventions that they find."""

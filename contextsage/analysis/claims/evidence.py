@@ -1,0 +1,70 @@
+"""Holds all that a summary may draw on."""
+
+from collections.abc import Container, Sequence
+from functools import cached_property
+
+from contextsage.analysis.calls.call import Call
+from contextsage.analysis.claims.inventions import Inventions
+from contextsage.analysis.scan.amounts import read_numbers
+from contextsage.analysis.scan.tokens import blank_escapes
+from contextsage.analysis.text.sentences import find_sentences
+from contextsage.analysis.types import Passage
+
+
+def make_plain(text: str) -> str:
+    """Takes out escapes and non-breaking hyphens, and keeps every other character in its place."""
+    return blank_escapes(text).replace("\N{NON-BREAKING HYPHEN}", "-")
+
+
+class Evidence:
+    """Each view of the messages is worked out only when a rule first needs it.
+
+    Attributes:
+        replaced: The passages that the summary stands for.
+        kept: The rest of the history. A value in it is no invention either.
+        keys: The normalized facts of `replaced`.
+        calls: The calls of `replaced`.
+        earlier_calls: The lines in which an earlier summary logged its calls.
+        inventions: What earlier summaries made up, and nobody has given since.
+    """
+
+    def __init__(
+        self,
+        replaced: Sequence[Passage],
+        kept: Sequence[Passage],
+        keys: Container[str],
+        calls: Sequence[Call],
+        earlier_calls: Sequence[str],
+        standing: Inventions,
+    ) -> None:
+        self.replaced, self.kept, self.keys = replaced, kept, keys
+        self.calls, self.earlier_calls = calls, earlier_calls
+        self.inventions = Inventions(standing, standing.written)
+        for passage in kept:
+            self.inventions.read(passage)
+
+    @cached_property
+    def text(self) -> str:
+        """This is all the text, with the model's reasoning and the names of tools and calls."""
+        parts = (
+            part
+            for passage in (*self.replaced, *self.kept)
+            for part in (passage.text, passage.reasoning, *passage.names)
+        )
+        return make_plain("\n".join(filter(None, parts)))
+
+    @cached_property
+    def numbers(self) -> set[int]:
+        """These are all the numbers in the text, as hundredths."""
+        return read_numbers(self.text)
+
+    @cached_property
+    def prose(self) -> list[tuple[Passage, str]]:
+        """These are the sentences of all the messages that are not read as records."""
+        as_records = {call.result_at for call in self.calls if call.records is not None}
+        passages = [one for at, one in enumerate(self.replaced) if at not in as_records]
+        return [
+            (passage, passage.text[start:end])
+            for passage in (*passages, *self.kept)
+            for start, end in find_sentences(passage.text, 0, passage.content_end)
+        ]

@@ -1,0 +1,1 @@
+"""Finds and folds JSON."""

@@ -1,0 +1,121 @@
+"""Recognizes values by their place: under a JSON key, in a pair, in a table, as an argument."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import lru_cache
+
+Field = tuple[str, str, int, int | None]
+"""A field is a key, a value, the value's start, and the start of its own record, if any."""
+
+
+class KeyKind(IntEnum):
+    """Classifies a key by what it says about its values."""
+
+    PLAIN = 0
+    NAME = 1  # it names a thing, as `name` or `service` does
+    CODE = 2  # it holds a code or an address, as `sku` or `host` does
+    ID = 3  # it identifies its record
+
+
+_KEY_KINDS = {
+    word: kind
+    for kind, words in {
+        KeyKind.ID: "id uuid guid",
+        KeyKind.CODE: (
+            "key ref reference code number no num sku slug handle username login account host "
+            "hostname pod namespace branch commit sha hash email phone path file filename url "
+            "version zip ticket order booking confirmation pnr locator serial iban"
+        ),
+        KeyKind.NAME: "name title user owner customer service node cluster region project repo",
+    }.items()
+    for word in words.split()
+}
+_LAST_WORD = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+s?)$")
+
+_KEY = r"[^\W\d][\w .-]{0,39}+"
+_JSON = re.compile(
+    rf"""(?:["'](?P<key>{_KEY})["']\s{{0,3}}:\s*+)?"""
+    r"""(?:(?P<open>[{\[])|(?P<close>[}\]])|"(?P<double>(?:[^"\\\n]++|\\.)*+)"?(?P<is_key>:)?"""
+    r"""|'(?P<single>[^'\n]{0,200}+)'|(?P<number>-?\d[\d.]*+))"""
+)
+_JSON_STRING = re.compile(rf'"({_KEY})": ?"([^"\\\n]{{1,80}}+)"')
+_PAIR = re.compile(
+    r"(?<![\w.-])(?P<key>[^\W\d][\w.-]{0,39}+(?: (?:ID|[Ii]d|[Nn]umber|[Cc]ode|[Nn]ame))?)"
+    r"""(?:(?:=| = )(?:"(?P<quoted>[^"\n]{1,80}+)"|(?P<bare>[^\s,;&=()\[\]{}<>"']{1,200}+))"""
+    r"|[:：][ \t]{1,40}+(?P<stated>[^\s,;|]{1,80}+(?: [^\s,;|:]{1,30}+){0,2}+)(?=[,;]| \||\r?$))",
+    re.MULTILINE,
+)
+_ARGUMENT = re.compile(r"^(?P<key>[^\W\d][\w.-]{0,80}+): (?P<value>[^\n]*+)", re.MULTILINE)
+_LINE = re.compile(r"[^\r\n]++")
+_CELLS = {
+    "|": re.compile(r"[^|\s](?:[^|]*[^|\s])?"),
+    "\t": re.compile(r"[^\t]++"),
+    "  ": re.compile(r"\S++(?: \S++)*+"),
+    ",": re.compile(r'(?<=")[^",][^"]*+(?=")|[^,"\s][^,"]*+'),
+    ";": re.compile(r'[^;"\s][^;"]*+'),
+}
+_MAX_ROW_CHARACTERS = 4_000
+
+
+@lru_cache(maxsize=10_000)
+def kind_of_key(key: str) -> KeyKind:
+    """Judges a key by its last word: `orderId`, `item_ids` and `Booking ID` all identify."""
+    last = _LAST_WORD.search(key[-20:])
+    word = last[0].lower() if last else ""
+    return _KEY_KINDS.get(word) or _KEY_KINDS.get(word.removesuffix("s"), KeyKind.PLAIN)
+
+
+def find_json_fields(text: str, start: int, end: int) -> Iterator[Field]:
+    """Yields the scalars of JSON or of a Python literal, even if it is cut short."""
+    open_brackets: list[tuple[str, int | None]] = [("", None)]
+    for match in _JSON.finditer(text, start, end):
+        group, key = match.lastgroup or "", match["key"]
+        if group == "open":
+            record = match.end() if match[group] == "{" else None
+            open_brackets.append((key or open_brackets[-1][0], record))
+        elif group == "close":
+            if len(open_brackets) > 1:
+                open_brackets.pop()
+        elif group != "is_key":
+            outer_key, record = open_brackets[-1]
+            if key or outer_key:
+                yield key or outer_key, match[group], match.start(group), record if key else None
+
+
+def find_json_strings(text: str, start: int, end: int) -> Iterator[Field]:
+    """Yields each distinct key with a string value once, which is cheap enough for bulk JSON."""
+    for key, value in dict.fromkeys(_JSON_STRING.findall(text, start, end)):
+        start = text.find(f'"{value}"', start, end) + 1
+        yield key, value, start, None
+
+
+def find_pair_fields(text: str, start: int, end: int) -> Iterator[Field]:
+    """Yields `key=value` and `key: value` pairs."""
+    for match in _PAIR.finditer(text, start, end):
+        group = match.lastgroup or ""
+        yield match["key"], match[group].rstrip(".!?"), match.start(group), None
+
+
+def find_table_fields(text: str, start: int, end: int) -> Iterator[Field]:
+    """Yields the cells of each row under the header's keys; of a ragged row, only the first."""
+    lines = _LINE.finditer(text, start, end)
+    header = next(lines, None)
+    delimiter = next((mark for mark in _CELLS if header and mark in header[0]), None)
+    if header is None or delimiter is None or len(header[0]) > _MAX_ROW_CHARACTERS:
+        return
+    keys = [key[:40] for key in _CELLS[delimiter].findall(header[0])]
+    for line in lines:
+        if len(line[0]) <= _MAX_ROW_CHARACTERS:
+            cells = list(_CELLS[delimiter].finditer(text, *line.span()))
+            # In a ragged row only the first cell is sure to stand under its key.
+            for key, cell in zip(
+                keys, cells if len(cells) == len(keys) else cells[:1], strict=False
+            ):
+                yield key, cell[0], cell.start(), line.start()
+
+
+def find_argument_fields(text: str, start: int) -> Iterator[Field]:
+    """Yields the first line of each tool-call argument."""
+    for match in _ARGUMENT.finditer(text, start):
+        yield match["key"], match["value"], match.start("value"), None

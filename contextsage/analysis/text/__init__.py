@@ -1,0 +1,1 @@
+"""Recognizes sentences, errors, secrets and log templates in plain text."""

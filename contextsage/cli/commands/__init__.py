@@ -1,0 +1,1 @@
+"""Holds the commands, grouped by the sections of `--help`."""

@@ -1,0 +1,196 @@
+"""Holds the commands for auditors: `verify`, `heads`, `report` and `export`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import ValidationError
+from typer import Option
+
+from contextsage.cli import files, options
+from contextsage.cli.checkpoints import recovery_from
+from contextsage.cli.errors import ExitCode
+from contextsage.cli.output import terminal
+from contextsage.cli.output.results import draw_problems, print_export_receipt, report_nothing
+from contextsage.cli.output.terminal import format_count
+from contextsage.cli.stores import choose_thread, open_existing_store
+from contextsage.errors import ConfigurationError
+from contextsage.records import Head, Verification
+
+_HEADS_PER_QUERY = 1000
+
+
+def verify(
+    thread: options.OneOrAll = None,
+    heads_file: Annotated[
+        Path | None,
+        Option("--heads", metavar="FILE", help="Earlier output of `heads`, to reveal removals."),
+    ] = None,
+    db: options.Db = None,
+    checkpoints: options.CheckpointsUrl = None,
+    as_json: options.AsJson = False,
+) -> ExitCode:
+    """Check that no record was changed, removed, inserted or moved.
+
+    With --checkpoints, also check the records against the messages.
+    """
+    known = [] if heads_file is None else _read_heads(heads_file)
+    known = [head for head in known if thread in (None, head.thread_id)]
+    with open_existing_store(db) as store:
+        if checkpoints is None:
+            result = store.verify(thread, heads=known)
+        else:
+            with (
+                recovery_from(store, checkpoints) as recovery,
+                terminal.show_progress("Reading threads") as advance,
+            ):
+                result = recovery.verify(
+                    thread, heads=known, progress=lambda _, done, total: advance(done, total)
+                )
+    unknown_thread = thread is not None and not (result.records or result.problems or known)
+    if as_json:
+        terminal.print_json(result)
+    elif not unknown_thread:
+        _draw_verification(result, len(known), checkpoints is not None)
+    if unknown_thread:
+        return report_nothing(f"Thread {thread} has no records.")
+    return ExitCode.OK if result.ok else ExitCode.PROBLEMS
+
+
+def heads(
+    thread: options.OneOrAll = None,
+    output: options.Output = None,
+    db: options.Db = None,
+    as_json: options.AsJson = False,
+) -> ExitCode:
+    """Export the end of each thread's chain as JSON Lines, for `verify --heads`."""
+    total, cursor = 0, None
+    with open_existing_store(db) as store, files.open_output(output) as file:
+        while True:
+            page = store.heads(thread_id=thread, limit=_HEADS_PER_QUERY, cursor=cursor)
+            file.writelines(f"{json.dumps(head.model_dump())}\n" for head in page)
+            total += len(page)
+            if (cursor := page.next_cursor) is None:
+                break
+    return print_export_receipt(total, "head", output, as_json)
+
+
+def report(
+    thread: options.ThreadArgument = None,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The file to write, or - to print.")
+    ] = Path("contextsage-report.html"),
+    db: options.Db = None,
+    # A report gets sent to others, so no variable in the environment may put content into it.
+    checkpoints: Annotated[
+        str | None,
+        Option(
+            "--checkpoints",
+            metavar="URL",
+            help="Include the summaries and messages from this checkpoint database.",
+        ),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> ExitCode:
+    """Write a thread's audit report as one self-contained HTML file."""
+    _check_output_is_free(output, as_json)
+    holds_content = checkpoints is not None
+    with open_existing_store(db) as store:
+        from contextsage.report import render_report
+
+        thread = choose_thread(store, thread, "`report THREAD`")
+        with (
+            nullcontext() if checkpoints is None else recovery_from(store, checkpoints) as recovery
+        ):
+            page = render_report(store, thread, recovery)
+    with files.open_output(output) as file:
+        file.write(page)
+    if as_json:
+        terminal.print_json({"file": output, "thread_id": thread, "holds_content": holds_content})
+    elif files.is_file(output):
+        amount = "the conversation's" if holds_content else "no conversation"
+        terminal.say(f"Wrote {output}. It holds {amount} content.")
+    return ExitCode.OK
+
+
+def export(
+    format: Annotated[
+        Literal["jsonl", "csv", "prov"] | None,
+        Option(
+            "--format",
+            "-f",
+            case_sensitive=False,
+            help="JSON Lines, CSV or W3C PROV-JSON. By default jsonl, or csv for a .csv file.",
+        ),
+    ] = None,
+    output: options.Output = None,
+    thread: options.InThread = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    unsourced: options.Unsourced = False,
+    failed: options.Failed = False,
+    flagged: options.Flagged = False,
+    db: options.Db = None,
+    as_json: options.AsJson = False,
+) -> ExitCode:
+    """Export records, which hold no conversation content."""
+    if format is None:
+        format = "csv" if output and output.suffix.lower() == ".csv" else "jsonl"
+    if format == "csv":
+        _check_output_is_free(output, as_json)
+    with open_existing_store(db) as store, files.open_output(output) as file:
+        total = store.export(
+            file,
+            format,
+            thread_id=thread,
+            since=since,
+            until=until,
+            unsourced=unsourced,
+            failed=failed,
+            flagged=flagged,
+        )
+    return print_export_receipt(total, "record", output, as_json)
+
+
+def _read_heads(path: Path) -> list[Head]:
+    found = list(_parse_heads(path))
+    if not found:  # a failed export must not pass for a clean check
+        raise ConfigurationError(f"{path} holds no heads; write them with `contextsage heads`")
+    return found
+
+
+def _parse_heads(path: Path) -> Iterator[Head]:
+    for place, value in files.read_json_values(path):
+        for fields in value if isinstance(value, list) else [value]:
+            try:
+                yield Head.model_validate(fields)
+            except ValidationError as error:
+                first = error.errors()[0]
+                cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+                raise ConfigurationError(
+                    f"{place}: not a head from `contextsage heads` ({cause})"
+                ) from None
+
+
+def _draw_verification(result: Verification, head_count: int, with_checkpoints: bool) -> None:
+    against = [format_count(head_count, "head")] if head_count else []
+    against += ["the checkpoints"] if with_checkpoints else []
+    scope = f"{format_count(result.records, 'record')} of {format_count(result.threads, 'thread')}"
+    scope += f", checked against {' and '.join(against)}" if against else ""
+    if result.problems:
+        draw_problems(result.problems)
+        terminal.say()
+    if result.ok:
+        terminal.say(f"OK: {scope}.", "green")
+    else:
+        terminal.say(
+            f"FAILED: {format_count(len(result.problems), 'problem')} in {scope}.", "bold red"
+        )
+
+
+def _check_output_is_free(output: Path | None, as_json: bool) -> None:
+    """Refuses `--json` if standard output is taken by a result that is not JSON."""
+    if as_json and not files.is_file(output):
+        raise ConfigurationError("--json needs --output FILE here, since the result is not JSON")

@@ -1,0 +1,1 @@
+"""Fills the caller's schema from a conversation."""

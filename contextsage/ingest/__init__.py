@@ -1,0 +1,1 @@
+"""Records the compactions that other systems made."""

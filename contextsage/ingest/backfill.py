@@ -1,0 +1,151 @@
+"""Records the compactions that the message sources show but the store lacks."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime
+from functools import cache, partial
+
+from langchain_core.messages import BaseMessage
+from langchain_core.messages.utils import count_tokens_approximately
+
+from contextsage._util.workers import stop_if_cancelled
+from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.claims.inventions import Inventions
+from contextsage.analysis.passages import read_passages
+from contextsage.formats.marks import is_derived, mark_of, ordinals_of
+from contextsage.formats.messages import content_text, role_of
+from contextsage.ingest.survey import Survey
+from contextsage.lineage import Identity, ThreadRecords, identify, list_live
+from contextsage.pipeline.observed import ObservedCompaction, record_observed
+from contextsage.pipeline.record import Recorder
+from contextsage.pipeline.run import Pipeline
+from contextsage.records import Compaction, Fact, Problem, ProblemKind, Role
+from contextsage.sources.base import MessageSource
+from contextsage.store import ProvenanceStore
+from contextsage.store.internal import RecordLog
+from contextsage.store.queries.traces import may_be_origin
+
+_Observe = Callable[[], ObservedCompaction | str]
+
+
+class ThreadBackfill:
+    """Backfills one thread. Each record is a transaction, so a run that was stopped can resume.
+
+    Attributes:
+        found: Says whether any source had the thread.
+        added: Counts the records that were added.
+        problems: Lists the summaries that stay unrecorded, each with the reason.
+    """
+
+    def __init__(self, store: ProvenanceStore, analyzer: Analyzer, thread_id: str) -> None:
+        self.found, self.added = False, 0
+        self.problems: list[Problem] = []
+        self._store, self._record_log, self._thread_id = store, RecordLog(store), thread_id
+        self._pipeline = Pipeline(analyzer, count_tokens_approximately, Recorder(store, "raise"))
+        self._records = ThreadRecords(self._record_log.records(thread_id))
+        self._inventions: dict[Identity, Sequence[str]] = {}
+
+    def read(self, sources: Iterable[MessageSource], since: datetime | None) -> None:
+        """Records the compactions that were made from `since` on, unless they have records."""
+        for source in sources:
+            survey = Survey(source, self._thread_id)
+            for snapshot in source.scan(self._thread_id):
+                survey.add(snapshot)
+                self.found = True
+            for message, pointers in survey.list_appearances(since):
+                observe = cache(partial(survey.observe, message, pointers))
+                if not self._find_record(message):
+                    if isinstance(observed := observe(), str):
+                        self._note_problem(message, observed)
+                    else:
+                        self.record(observed)
+                self._carry_inventions(message, observe)
+
+    def record(self, observed: ObservedCompaction) -> None:
+        """Sends one compaction through the pipeline, with what the thread's records know of it."""
+        stop_if_cancelled()
+        key = self._record_log.fingerprinter(create=True)
+        history, positions, mark = observed.history, observed.positions, mark_of(observed.made)
+        recorded = record_observed(
+            self._pipeline,
+            observed,
+            # Derived from the content, so that a second backfill finds the first one's record.
+            observed.made.id or key.digest(observed.made).hex(),
+            generation=mark.generation if mark else self._infer_generation(history),
+            ordinals=None if mark else self._infer_ordinals(history),
+            inventions={
+                at: found for at in positions if (found := self._list_inventions(history[at]))
+            },
+            find_sourced=partial(self._find_sourced, [history[at] for at in positions]),
+        )
+        self.added += recorded.summary_id not in self._records.by_id
+        self._records.add(self._store.compaction(recorded.summary_id, self._thread_id))
+
+    def _note_problem(self, made: BaseMessage, detail: str) -> None:
+        kind, summary_id = ProblemKind.UNRECORDED, made.id or None
+        self.problems.append(
+            Problem(kind=kind, thread_id=self._thread_id, summary_id=summary_id, detail=detail)
+        )
+
+    def _find_record(self, message: BaseMessage) -> Compaction | None:
+        if not self._records:
+            return None
+        digest = self._record_log.fingerprinter().digest(message).hex()
+        return self._records.record_of(message.id, digest)
+
+    def _carry_inventions(self, made: BaseMessage, observe: _Observe) -> None:
+        """Notes the inventions that stand after another system's summary, which carries none."""
+        is_foreign = role_of(made) is Role.SUMMARY and mark_of(made) is None
+        if not (is_foreign and (record := self._find_record(made))):
+            return
+        standing = Inventions()
+        has_earlier = any(source.derived for source in record.sources) and self._inventions
+        if has_earlier and not isinstance(observed := observe(), str):
+            replaced = [observed.history[at] for at in observed.positions]
+            standing = Inventions(one for its in replaced for one in self._list_inventions(its))
+            for passage in read_passages(replaced):
+                standing.read(passage)
+        facts: Sequence[Fact] = ()
+        if record.unsourced_facts:
+            facts = self._store.compaction(record.summary_id, self._thread_id).facts
+        own = (content_text(made)[slice(*one.summary_span)] for one in facts if one.summary_span)
+        if texts := [*standing, *own]:
+            self._inventions[identify(made)] = list(dict.fromkeys(texts))
+
+    def _list_inventions(self, message: BaseMessage) -> Sequence[str]:
+        return self._inventions.get(identify(message), ()) if is_derived(message) else ()
+
+    def _infer_generation(self, history: Sequence[BaseMessage]) -> int:
+        summaries = [message for message in history if role_of(message) is Role.SUMMARY]
+        known = (self._find_record(summary) or mark_of(summary) for summary in summaries)
+        return 1 + max((one.generation if one else 1 for one in known), default=0)
+
+    def _infer_ordinals(self, history: Sequence[BaseMessage]) -> list[int]:
+        """Counts on from the last source of another summarizer's summary, where that is known."""
+        ordinals = ordinals_of(history)
+        for position, message in enumerate(history[:-1]):
+            foreign = is_derived(message) and mark_of(message) is None
+            if foreign and (record := self._find_record(message)):
+                gap = ordinals[position + 1] - max(one.ordinal for one in record.sources) - 1
+                ordinals[position + 1 :] = [ordinal - gap for ordinal in ordinals[position + 1 :]]
+        return ordinals
+
+    def _find_sourced(
+        self, replaced: Sequence[BaseMessage], fact_ids: Collection[bytes]
+    ) -> set[bytes]:
+        """Returns those of the facts that this branch held earlier.
+
+        The store may already have later records, in which the agent repeats an invention.
+        """
+        candidates = self._record_log.sourced(self._thread_id, fact_ids)
+        if not candidates:
+            return candidates
+        key = self._record_log.fingerprinter()
+        earlier = self._records.find_ancestors(list_live(replaced, key))
+        return {
+            fact_id
+            for fact_id in candidates
+            for trace in self._store.trace(fact_id.hex(), self._thread_id)
+            for mention in trace.mentions
+            if mention.summary_id in earlier
+            and may_be_origin(mention.role, invented=trace.invented_by is not None)
+        }

@@ -1,0 +1,165 @@
+"""Runs the pipeline over an agent's history, and reports the result."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from opentelemetry.trace import Span
+
+from contextsage._util.steps import Steps
+from contextsage.analysis.types import AgentContext
+from contextsage.errors import ModelError
+from contextsage.events import SummarizationEvent
+from contextsage.middleware.plan import Plan
+from contextsage.middleware.state import Rewrite
+from contextsage.middleware.triggers import without_usage
+from contextsage.pipeline.compactors import FoldCompactor, SummaryBudget, SummaryCompactor
+from contextsage.pipeline.prepare import CompactionInput, PreparedInput, SourceLocation
+from contextsage.pipeline.record import Draft
+from contextsage.pipeline.run import Compactor, Outcome, Pipeline
+from contextsage.pipeline.summarize import ChunkedSummarizer
+from contextsage.records import RecoveryStatus, TriggerReason, ValidationStatus
+from contextsage.telemetry import compaction_span, note_event, note_failure
+
+Hook = Callable[[SummarizationEvent], object]
+
+logger = logging.getLogger("contextsage")
+
+_SMALLEST_SUMMARY = 200
+# The working state, and the quoted request, each stay within this part of what they compete for.
+_STATE_SHARE = 1 / 3
+_REQUEST_SHARE = 1 / 2
+
+
+class CompactionRequest(NamedTuple):
+    """Says why a history must be compacted, and how."""
+
+    reason: TriggerReason
+    plan: Plan
+    tokens: int
+    room: int
+
+    @property
+    def can_wait(self) -> bool:
+        """Tells whether the history fits as it is."""
+        return self.reason is TriggerReason.TRIGGER and self.tokens <= self.room
+
+
+@dataclass(frozen=True)
+class PlanRunner:
+    """Carries out a plan through the pipeline, and tells the observability hook."""
+
+    pipeline: Pipeline
+    summarizer: ChunkedSummarizer
+    hook: Hook | None
+    validation_enabled: bool
+    fact_budget: int | None
+    trigger_tokens: int
+    """A summary that came near this size would be summarized again at every step."""
+    summary_reserve: int
+
+    def compact(
+        self, state: Mapping[str, Any], location: SourceLocation, request: CompactionRequest
+    ) -> Steps[Rewrite | None]:
+        """Gives the change to make, or None if the model failed and the history can stay."""
+        started, counter = time.perf_counter(), self.pipeline.counter
+        history = state["messages"]
+        context = AgentContext(state.get("todos"), state.get("contextsage_read_only") or {})
+
+        def measure(drafts: Sequence[Draft]) -> tuple[int, int]:
+            after = without_usage(_rewrite_of(drafts).apply(history))
+            return request.tokens, counter(after) if drafts else request.tokens
+
+        with compaction_span("middleware") as span:
+            given = CompactionInput(history, location, request.reason, context)
+            compactors = self._choose_compactors(request, location.thread_id, span)
+            outcome = yield from self.pipeline.run(given, compactors, measure)
+            event = _make_event(request, outcome, started)
+            note_event(span, event)
+        self._tell(event)
+        return _rewrite_of(outcome.drafts) if outcome.drafts else None
+
+    def _choose_compactors(
+        self, request: CompactionRequest, thread_id: str, span: Span
+    ) -> list[Compactor]:
+        def on_failure(error: ModelError) -> bool:
+            consequence = (
+                "stays as it is" if request.can_wait else "is trimmed to its working state"
+            )
+            note_failure(span, error, f"the history of thread {thread_id!r} {consequence}")
+            return not request.can_wait
+
+        plan, pipeline = request.plan, self.pipeline
+        folds: list[Compactor] = [
+            FoldCompactor([position], tokens, pipeline.analyzer.folder, pipeline.counter)
+            for position, tokens in plan.folds.items()
+        ]
+        budget = partial(self._divide_room, request)
+        summary = SummaryCompactor(
+            plan.replaced, self.summarizer, budget, self.validation_enabled, on_failure
+        )
+        return [summary, *folds] if plan.replaced else folds
+
+    def _divide_room(self, request: CompactionRequest, prepared: PreparedInput) -> SummaryBudget:
+        plan = request.plan
+        free = request.room - plan.kept_tokens + plan.freed_tokens
+        total = max(max(free, 0) + self.summary_reserve, _SMALLEST_SUMMARY)
+        state = self.fact_budget
+        if state is None:
+            wanted = prepared.analysis.default_budget(max(request.tokens - plan.kept_tokens, 0))
+            # A state that took all the free room would bring the next compaction at once.
+            most = min(int(self.trigger_tokens * _STATE_SHARE), free // 2)
+            state = min(wanted, max(most, _SMALLEST_SUMMARY))
+        return SummaryBudget(total, state, request=int(total * _REQUEST_SHARE))
+
+    def _tell(self, event: SummarizationEvent) -> None:
+        if self.hook is None:
+            return
+        try:
+            self.hook(event)
+        except Exception as error:
+            logger.warning("The observability hook failed: %s: %s", type(error).__name__, error)
+
+
+def _rewrite_of(drafts: Sequence[Draft]) -> Rewrite:
+    return Rewrite(
+        made={draft.prepared.positions[0]: draft.message for draft in drafts},
+        removed=[position for draft in drafts for position in draft.prepared.positions],
+    )
+
+
+def _make_event(request: CompactionRequest, outcome: Outcome, started: float) -> SummarizationEvent:
+    drafts, first, plan = outcome.drafts, outcome.prepared[0], request.plan
+    analyses = [prepared.analysis for prepared in outcome.prepared]
+    mark = drafts[0].mark if drafts else None
+    kept_tokens, history = plan.kept_tokens - plan.freed_tokens, first.given.history
+    return SummarizationEvent(
+        summary_id=mark.summary_id if mark else None,
+        generation=first.given.generation,
+        thread_id=first.given.thread_id,
+        trigger_reason=request.reason,
+        input_messages=len(history),
+        input_tokens=request.tokens,
+        available_tokens=request.room,
+        overflow_tokens=max(request.tokens - request.room, 0),
+        prepared_tokens=kept_tokens + (first.tally.total if plan.replaced else 0),
+        output_messages=len(_rewrite_of(drafts).apply(history)),
+        output_tokens=outcome.tokens_after,
+        compression_ratio=outcome.ratio,
+        compacted_units=sum(analysis.compacted_units for analysis in analyses),
+        must_preserve_units=sum(analysis.must_preserve_units for analysis in analyses),
+        must_preserve_facts=len({f.key for one in analyses for f in one.facts if f.must_keep}),
+        unsourced_facts=sum(len(draft.review.inventions) for draft in drafts),
+        findings=sum(len(draft.review.flags) for draft in drafts),
+        checker_status=drafts[0].review.checker_status if drafts else None,
+        folded_messages=len(plan.folds),
+        content_kinds=tuple(sorted({kind for one in analyses for kind in one.content_kinds})),
+        skipped=tuple(sorted({limit for draft in drafts for limit in draft.mark.skipped})),
+        latency_ms=(time.perf_counter() - started) * 1000,
+        recorded=outcome.recorded,
+        validation_status=mark.validation_status if mark else ValidationStatus.SKIPPED,
+        recovery_status=mark.recovery_status if mark else RecoveryStatus.NONE_APPLICABLE,
+    )

@@ -1,0 +1,207 @@
+"""Defines the public middleware, with its arguments and the hooks that LangChain calls."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any
+
+from langchain.agents.middleware.summarization import ContextSize, Summarizer
+from langchain.agents.middleware.types import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langgraph.runtime import Runtime
+
+from contextsage._util.arguments import check_optional_count
+from contextsage._util.steps import Steps, arun, call_either, run
+from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.folding.custom import Parser
+from contextsage.errors import ConfigurationError
+from contextsage.middleware.compact import Hook, PlanRunner
+from contextsage.middleware.guard import OnInventedArgument, check_on_invented_argument, with_guard
+from contextsage.middleware.hooks import CallModel, Response, Supervisor
+from contextsage.middleware.state import State
+from contextsage.middleware.triggers import Trigger, Triggers
+from contextsage.pipeline.budget import (
+    DEFAULT_CONTEXT_TOKENS,
+    DEFAULT_SAFETY_MARGIN,
+    ContextBudget,
+    profile_tokens,
+)
+from contextsage.pipeline.check import OnFinding, Reviewer
+from contextsage.pipeline.checkers import CheckerLike
+from contextsage.pipeline.model import ModelCaller, load_chat_model
+from contextsage.pipeline.prompts import DEFAULT_SUMMARY_PROMPT, make_template_prompt
+from contextsage.pipeline.record import OnStoreError, Recorder, StoreLike
+from contextsage.pipeline.run import Pipeline
+from contextsage.pipeline.summarize import ChunkedSummarizer
+from contextsage.tokens import TokenCounter
+
+
+class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
+    """Summarizes old messages, keeps the facts that matter, and records where each came from.
+
+    It takes the arguments of LangChain's `SummarizationMiddleware`, with the same meaning.
+
+    Args:
+        model: The model whose window is managed. It writes the summaries unless `summarizer` does.
+        trigger: When to summarize. By default, only when the history no longer fits the window.
+        keep: How much of the history's end stays as it is.
+        token_counter: Counts a list of messages; see `tiktoken_counter`.
+        summary_prompt: The summary model's prompt, with a `{messages}` field.
+        trim_tokens_to_summarize: Show the summary model only this many tokens. By default, all.
+        summarizer: Another model, or a function or runnable from messages to their summary.
+        provenance_store: A store, URL or path. By default, `ProvenanceStore()`.
+        on_store_error: "warn" goes on unrecorded; "raise" stops the run with the history intact.
+        observability_hook: Gets a `SummarizationEvent` for each compaction.
+        maximum_context_tokens: The window. By default the model's profile, else 128,000.
+        reserved_output_tokens: Room for the reply.
+        safety_margin: The fraction of the window left free for errors in counting.
+        summarization_overhead_tokens: Room for the summary.
+        fact_budget: The most tokens for the working state. By default it follows the history.
+        identifier_patterns: Replaces `DEFAULT_IDENTIFIER_PATTERNS` for must-keep values.
+        validation_enabled: Whether summaries are checked for lost and for invented facts.
+        policy: "balanced", "maximum_preservation" or "maximum_compression".
+        code_languages: The tree-sitter grammars that may be used.
+        routes: Your own parsers, by a pattern of the text that they read.
+        fence_routes: Your own parsers, by the language of a fenced block.
+        checker: What checks a summary's prose beside the rules: "local", a chat model or a
+            function.
+        on_finding: "note" tells the agent what was found, and "record" does not. "revise" first
+            asks the summary model once more.
+        on_invented_argument: What happens to a tool call that passes a value which a summary made
+            up. "record" lets it run, for `Recovery.uses` to find. "block" answers it with an error.
+    """
+
+    state_schema = State
+
+    def __init__(
+        self,
+        model: str | BaseChatModel,
+        *,
+        trigger: Trigger | None = None,
+        keep: ContextSize = ("messages", 20),
+        token_counter: TokenCounter = count_tokens_approximately,
+        summary_prompt: str = DEFAULT_SUMMARY_PROMPT,
+        trim_tokens_to_summarize: int | None = None,
+        summarizer: Summarizer | None = None,
+        provenance_store: StoreLike | None = None,
+        on_store_error: OnStoreError = "warn",
+        observability_hook: Hook | None = None,
+        maximum_context_tokens: int | None = None,
+        reserved_output_tokens: int | None = None,
+        safety_margin: float = DEFAULT_SAFETY_MARGIN,
+        summarization_overhead_tokens: int | None = None,
+        fact_budget: int | None = None,
+        identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
+        validation_enabled: bool = True,
+        policy: str = "balanced",
+        code_languages: Iterable[str] | None = None,
+        routes: Mapping[str | re.Pattern[str], Parser] | None = None,
+        fence_routes: Mapping[str, Parser] | None = None,
+        checker: CheckerLike | None = None,
+        on_finding: OnFinding = "note",
+        on_invented_argument: OnInventedArgument = "record",
+    ) -> None:
+        super().__init__()
+        check_on_invented_argument(on_invented_argument, validation_enabled=validation_enabled)
+        if on_invented_argument == "block":
+            unguarded: Any = type(self)
+            self.__class__ = with_guard(unguarded)
+        check_optional_count("trim_tokens_to_summarize", trim_tokens_to_summarize)
+        check_optional_count("fact_budget", fact_budget, 0)
+        _check_hook(observability_hook)
+        model = load_chat_model(model)
+        triggers = Triggers(model, trigger, keep, token_counter)
+        if maximum_context_tokens is None:
+            maximum_context_tokens = profile_tokens(model) or _guess_window(triggers)
+        window = ContextBudget.of(
+            maximum_context_tokens,
+            reserved_output_tokens,
+            safety_margin,
+            summarization_overhead_tokens,
+        )
+        analyzer = Analyzer(
+            policy=policy,
+            identifier_patterns=identifier_patterns,
+            code_languages=code_languages,
+            routes=routes,
+            fence_routes=fence_routes,
+        )
+        reviewer = Reviewer.from_options(checker, on_finding)
+        if not validation_enabled and (checker is not None or on_finding == "revise"):
+            raise ConfigurationError('checker and on_finding="revise" need validation_enabled')
+        recorder = Recorder(provenance_store, on_store_error)
+        caller = ModelCaller(model, "model", window)
+        if summarizer is not None:
+            caller = ModelCaller.from_summarizer(summarizer)
+        runner = PlanRunner(
+            pipeline=Pipeline(analyzer, triggers.counter, recorder, reviewer),
+            summarizer=_make_summarizer(
+                caller, summary_prompt, triggers.counter, trim_tokens_to_summarize
+            ),
+            validation_enabled=validation_enabled,
+            hook=observability_hook,
+            fact_budget=fact_budget,
+            trigger_tokens=min([window.available, *triggers.token_thresholds]),
+            summary_reserve=window.summary_reserve,
+        )
+        self._supervisor = Supervisor(triggers, window, runner)
+
+    @property
+    def name(self) -> str:
+        """This is the stock middleware's name, so that this one takes its place in deepagents."""
+        return "SummarizationMiddleware"
+
+    def before_model(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """Compacts the history when it is due."""
+        return run(self._supervisor.before_model(state, runtime))
+
+    async def abefore_model(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """Compacts the history when it is due."""
+        return await arun(self._supervisor.before_model(state, runtime))
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> Response:
+        """Measures the system prompt and tools, and tries once more after an overflow."""
+        return run(self._supervisor.around_model(request, _as_steps(handler)))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> Response:
+        """Measures the system prompt and tools, and tries once more after an overflow."""
+        return await arun(self._supervisor.around_model(request, _as_steps(handler)))
+
+
+def _as_steps(handler: Callable[[ModelRequest[Any]], Any]) -> CallModel:
+    """LangChain's handler is sync in a sync run and async in an async one."""
+
+    def call(request: ModelRequest[Any]) -> Steps[ModelResponse[Any]]:
+        return call_either(lambda: handler(request), lambda: handler(request))
+
+    return call
+
+
+def _check_hook(hook: Hook | None) -> None:
+    if hook is not None and (not callable(hook) or inspect.iscoroutinefunction(hook)):
+        raise ConfigurationError("observability_hook must be a plain function of one event")
+
+
+def _guess_window(triggers: Triggers) -> int:
+    """Whoever sets a trigger above the default window knows that the model has a larger one."""
+    return max([DEFAULT_CONTEXT_TOKENS, *(tokens * 5 // 4 for tokens in triggers.token_thresholds)])
+
+
+def _make_summarizer(
+    caller: ModelCaller, template: str, counter: TokenCounter, trim_tokens: int | None
+) -> ChunkedSummarizer:
+    """A chat model gets the prompt, and any other summarizer the messages themselves."""
+    room = caller.budget.available
+    if not isinstance(caller.runnable, BaseChatModel):
+        return ChunkedSummarizer(caller, list, counter, room, trim_tokens)
+    prompt = make_template_prompt(template)
+    room += caller.budget.summary_reserve - counter([HumanMessage(template)])
+    return ChunkedSummarizer(caller, prompt, counter, room, trim_tokens)

@@ -1,0 +1,1 @@
+"""The ways to judge a claim. Each implements `Backend` of `protocol.py`."""

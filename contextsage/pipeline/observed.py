@@ -1,0 +1,94 @@
+"""A compaction that is known only by its result, and its way through the pipeline."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from langchain_core.messages import BaseMessage
+
+from contextsage._util.steps import Steps, offload, run
+from contextsage.formats.marks import Mark, mark_of
+from contextsage.formats.messages import content_text
+from contextsage.pipeline.check import validate
+from contextsage.pipeline.compose import narrative_span
+from contextsage.pipeline.prepare import CompactionInput, PreparedInput, SourceLocation
+from contextsage.pipeline.record import Draft, Review
+from contextsage.pipeline.run import Pipeline
+from contextsage.pipeline.summarize import Narrative
+from contextsage.records import CompactionKind, TriggerReason
+
+
+class ObservedCompaction(NamedTuple):
+    """In it, `made` replaced the messages of `history` at `positions`, and left `after`.
+
+    Another system made it, or this one did while the store was down.
+    """
+
+    history: Sequence[BaseMessage]
+    positions: Sequence[int]
+    made: BaseMessage
+    after: Sequence[BaseMessage]
+    made_at: datetime
+    location: SourceLocation
+
+
+def record_observed(
+    pipeline: Pipeline,
+    observed: ObservedCompaction,
+    summary_id: str,
+    *,
+    generation: int = 0,
+    ordinals: Sequence[int] | None = None,
+    inventions: Mapping[int, Sequence[str]] | None = None,
+    find_sourced: Callable[[Collection[bytes]], set[bytes]] | None = None,
+) -> Mark:
+    """Analyzes, checks and records the compaction, and appends nothing to its summary.
+
+    `summary_id` names it unless its own mark does. The keywords say what earlier records know of
+    its history, as the fields of `CompactionInput` do.
+    """
+    history, counter = observed.history, pipeline.counter
+    given = CompactionInput(
+        history,
+        observed.location,
+        TriggerReason.UNKNOWN,
+        generation=generation,
+        observed_at=observed.made_at,
+        known_ordinals=ordinals,
+        known_inventions=inventions or {},
+        find_sourced=find_sourced,
+    )
+    compactor = _ObservedCompactor(observed.positions, observed.made, summary_id)
+    steps = pipeline.run(given, [compactor], lambda _: (counter(history), counter(observed.after)))
+    return run(steps).drafts[0].mark
+
+
+@dataclass(frozen=True)
+class _ObservedCompactor:
+    """Takes the message as it is. Nothing says which sources its model saw, so none is `shown`."""
+
+    positions: Sequence[int]
+    made: BaseMessage
+    summary_id: str
+
+    def write(self, prepared: PreparedInput) -> Steps[Narrative | None]:
+        mark = mark_of(self.made)
+        text = content_text(self.made)[slice(*narrative_span(self.made))]
+        return offload(Narrative, text, needs_check=not mark or mark.kind is CompactionKind.SUMMARY)
+
+    def compose(self, prepared: PreparedInput, narrative: Narrative, review: Review) -> Draft:
+        made = self.made
+        dispositions = prepared.analysis.state.find_dispositions(narrative.text, content_text(made))
+        validation, recovery = validate(prepared.analysis, dispositions)
+        mark = prepared.make_mark(
+            CompactionKind.SUMMARY,
+            review.skipped,
+            validation_status=validation,
+            recovery_status=recovery,
+        )
+        known = {"summary_id": self.summary_id}
+        if own := mark_of(made):
+            known = {name: getattr(own, name) for name in own.model_fields_set - {"generation"}}
+        review = review.move_to(narrative_span(made))
+        return Draft(prepared, made, mark.model_copy(update=known), dispositions, review)

@@ -1,0 +1,99 @@
+"""Arranges a thread's snapshots as one tree, in which each step follows all that led to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from contextsage.formats.marks import mark_of
+from contextsage.formats.messages import canonical_bytes, role_of
+from contextsage.records import Role
+from contextsage.sources.base import MessageSource, Pointer, Snapshot
+
+
+@dataclass(eq=False)
+class Step:
+    """Stands for one snapshot. A subgraph's steps lie between those of the graph that ran it."""
+
+    namespace: str
+    messages: Sequence[BaseMessage]
+    """They are in the order in which they were made, so a summary follows what it kept."""
+    number: int = 0
+    """Sorts the steps by age."""
+    previous: "Step | None" = None
+    following: list["Step"] = field(default_factory=list)
+    abandoned: bool = True
+
+
+class Timeline:
+    """Reads each snapshot of a thread once. Equal messages become one object."""
+
+    def __init__(self, sources: Sequence[MessageSource], thread_id: str) -> None:
+        self.roots: list[Step] = []
+        self.is_truncated = False
+        """Says whether the latest history has lost its start with the snapshots it builds on."""
+        self._distinct: dict[tuple[str | None, bytes], BaseMessage] = {}
+        self._count = 0
+        for source in sources:
+            self._read(source, thread_id)
+
+    @property
+    def messages(self) -> list[BaseMessage]:
+        """Lists each version of each message once."""
+        return list(self._distinct.values())
+
+    def _read(self, source: MessageSource, thread_id: str) -> None:
+        # Loaded first, so that whatever a running agent adds meanwhile is newer than it.
+        head = source.load(thread_id, Pointer("", None))
+        snapshots = {one.pointer: self._shrink(one) for one in source.scan(thread_id)}
+        if head:
+            snapshots[head.pointer] = self._shrink(head)
+            self.is_truncated |= source.is_truncated(thread_id, head)
+        ordered = list(snapshots.values())
+        if all(one.summary is None for one in ordered):
+            ordered.sort(key=lambda one: one.pointer.checkpoint_id or "")
+        step = self._link(ordered)
+        while step:
+            step.abandoned, step = False, step.previous
+
+    def _link(self, snapshots: Sequence[Snapshot]) -> Step | None:
+        """Gives the newest step. One whose parent is missing follows the last that is known."""
+        steps: dict[Pointer | None, Step] = {}
+        subgraph_ends: dict[Step | None, Step] = {}
+        step = last_outer = None
+        for snapshot in snapshots:
+            # A window's evictions have a namespace too, but they belong to no subgraph.
+            namespace = snapshot.pointer.namespace if snapshot.summary is None else ""
+            step = Step(namespace, snapshot.messages, self._count)
+            self._count += 1
+            if namespace:
+                caller = steps.get(snapshot.caller, last_outer)
+                step.previous = subgraph_ends.get(caller, caller)
+                subgraph_ends[caller] = step
+            else:
+                parent = steps.get(snapshot.parent, last_outer)
+                step.previous = subgraph_ends.pop(parent, parent)
+                steps[snapshot.pointer] = last_outer = step
+            (step.previous.following if step.previous else self.roots).append(step)
+        return step
+
+    def _shrink(self, snapshot: Snapshot) -> Snapshot:
+        messages = [
+            self._distinct.setdefault((one.id or None, canonical_bytes(one)), one)
+            for one in _order_as_made(snapshot)
+        ]
+        return snapshot._replace(messages=messages, pending={})
+
+
+def _order_as_made(snapshot: Snapshot) -> list[BaseMessage]:
+    messages = list(snapshot.messages)
+    first = next((at for at, one in enumerate(messages) if role_of(one) is not Role.SYSTEM), None)
+    if first is not None and role_of(summary := messages[first]) is Role.SUMMARY:
+        mark = mark_of(summary)
+        messages.insert(first + (mark.kept if mark else 0), messages.pop(first))
+    if waiting := snapshot.pending.get("messages"):
+        # They were made during the model call that wrote the last reply.
+        replies = [at for at, one in enumerate(messages) if isinstance(one, AIMessage)]
+        at = replies[-1] if replies else len(messages)
+        messages[at:at] = waiting
+    return messages

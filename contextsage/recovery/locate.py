@@ -1,0 +1,160 @@
+"""Looks for recorded messages, and accepts only those that match their digests."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from langchain_core.messages import BaseMessage
+from langgraph.config import get_config
+
+from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.messages import role_of
+from contextsage.records import Compaction, Location, Source
+from contextsage.recovery.results import MessageStatus, Recovered
+from contextsage.sources.base import MessageSource, Pointer
+
+# By default LangGraph writes a checkpoint while the next steps already run.
+WRITE_PAUSES_SECONDS = (0.02, 0.05, 0.1, 0.3)
+_RECENT = timedelta(seconds=30)
+
+SUMMARY_POSITION = -1
+"""Stands for the position of a summary that no record has replaced."""
+
+_ALTERED = "A different message is kept in its place: it was edited, or the checkpoint was changed."
+_NOT_GIVEN = "It is kept in a place that Recovery was not given."
+_NOT_GIVEN_BY_LOCATION = {
+    Location.CHECKPOINT: "Recovery was given no checkpointer.",
+    Location.STORAGE: (
+        "A sliding window kept it in a LangGraph store, and Recovery was given no storage."
+    ),
+    Location.NOWHERE: "It was compacted with no checkpointer or storage, so nothing kept it.",
+}
+
+_Missing = dict[str | None, dict[str, list[Source]]]
+
+
+class Wanted(NamedTuple):
+    """Pairs a message's description with the record that says where to look first."""
+
+    source: Source
+    record: Compaction
+
+    @property
+    def is_summary(self) -> bool:
+        """Says whether this is the message that the record made, and not one that it replaced."""
+        return self.source.position == SUMMARY_POSITION
+
+
+class MessageLocator:
+    """Makes one search of one thread. It loads a snapshot once, and scans a place at most once.
+
+    A `Source` is a record's description of a message, so a `MessageSource` is a `place` here.
+    """
+
+    def __init__(self, thread_id: str, key: Fingerprinter, places: Sequence[MessageSource]) -> None:
+        self._thread_id, self._key, self._places = thread_id, key, places
+        self._found: dict[Source, BaseMessage] = {}
+        self._altered: set[Source] = set()
+        self._seen: dict[MessageSource, set[Pointer]] = defaultdict(set)
+        self._pauses = list(WRITE_PAUSES_SECONDS) if _is_inside_a_run() else []
+
+    def find(self, wanted: Sequence[Wanted]) -> list[Recovered]:
+        """Returns a result for each of `wanted`, in the same order."""
+        for place in self._places:
+            groups: dict[Pointer, list[Wanted]] = defaultdict(list)
+            for one in self._filter_missing(wanted):
+                if pointer := place.locate(one.record, summary=one.is_summary):
+                    groups[pointer].append(one)
+            for pointer, group in groups.items():
+                self._look_in_snapshot(place, pointer, group)
+        for place in self._places:
+            if place.keeps_copies and (missing := self._filter_missing(wanted)):
+                self._look_everywhere(place, _group_by_id_and_digest(one.source for one in missing))
+        return [self._build_result(one) for one in wanted]
+
+    def _filter_missing(self, wanted: Iterable[Wanted]) -> list[Wanted]:
+        return [one for one in wanted if one.source not in self._found]
+
+    def _look_in_snapshot(
+        self, place: MessageSource, pointer: Pointer, group: Sequence[Wanted]
+    ) -> None:
+        snapshot = place.load(self._thread_id, pointer)
+        recent = datetime.now(UTC) - group[0].record.created_at < _RECENT
+        while snapshot is None and recent and self._pauses:
+            time.sleep(self._pauses.pop(0))
+            snapshot = place.load(self._thread_id, pointer)
+        if snapshot:
+            self._seen[place].add(snapshot.pointer)
+            self._look_at_positions(snapshot.held, [source for source, _ in group])
+
+    def _look_everywhere(self, place: MessageSource, missing: _Missing) -> None:
+        for snapshot in place.scan(self._thread_id):
+            self._seen[place].add(snapshot.pointer)
+            self._look_among(snapshot.held, missing)
+            if not missing:
+                break
+
+    def _look_at_positions(self, held: Sequence[BaseMessage], sources: Iterable[Source]) -> None:
+        """Tries each source's own position first, which tells equal messages without IDs apart."""
+        moved = []
+        for source in sources:
+            message = held[source.position] if 0 <= source.position < len(held) else None
+            if message is None or (message.id or None) not in (None, source.message_id):
+                moved.append(source)
+            elif self._digest(message) == source.digest:
+                self._found[source] = message
+            else:
+                moved.append(source)
+                if source.message_id is None and role_of(message) is source.role:
+                    self._altered.add(source)
+        if moved:
+            self._look_among(held, _group_by_id_and_digest(moved))
+
+    def _look_among(self, messages: Iterable[BaseMessage], missing: _Missing) -> None:
+        """Matches messages by ID and digest, and removes what it finds from `missing`."""
+        for message in messages:
+            message_id = message.id or None
+            if (versions := missing.get(message_id)) is None:
+                continue
+            for source in versions.pop(self._digest(message), ()):
+                self._found[source] = message
+            if not versions:
+                del missing[message_id]
+            elif message_id:
+                self._altered.update(source for same in versions.values() for source in same)
+
+    def _digest(self, message: BaseMessage) -> str:
+        return self._key.digest(message).hex()
+
+    def _build_result(self, wanted: Wanted) -> Recovered:
+        source = wanted.source
+        if (message := self._found.get(source)) is not None:
+            return Recovered(source=source, status=MessageStatus.RECOVERED, message=message)
+        if source in self._altered:
+            return Recovered(source=source, status=MessageStatus.ALTERED, reason=_ALTERED)
+        reason = self._explain_loss(wanted)
+        return Recovered(source=source, status=MessageStatus.UNAVAILABLE, reason=reason)
+
+    def _explain_loss(self, wanted: Wanted) -> str:
+        record = wanted.record
+        for place in self._places:
+            if place.location is record.location:
+                return place.explain_loss(record, self._seen[place], summary=wanted.is_summary)
+        return _NOT_GIVEN_BY_LOCATION.get(record.location, _NOT_GIVEN)
+
+
+def _group_by_id_and_digest(sources: Iterable[Source]) -> _Missing:
+    groups: _Missing = {}
+    for source in sources:
+        groups.setdefault(source.message_id, {}).setdefault(source.digest, []).append(source)
+    return groups
+
+
+def _is_inside_a_run() -> bool:
+    try:
+        get_config()
+    except RuntimeError:
+        return False
+    return True

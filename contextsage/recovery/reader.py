@@ -1,0 +1,143 @@
+"""Joins the store's records with the content that the message sources hold."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import BaseMessage
+
+from contextsage.errors import NotFoundError
+from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.lineage import ThreadRecords, list_live
+from contextsage.records import Compaction, CompactionKind, Location, Role, Source
+from contextsage.recovery.locate import SUMMARY_POSITION, MessageLocator, Wanted
+from contextsage.recovery.results import MessageStatus, Recovered
+from contextsage.sources.base import MessageSource, Pointer
+from contextsage.store import ProvenanceStore
+from contextsage.store.internal import RecordLog
+
+_UNRECORDED = "It has no record, so it stands for the messages that it replaced. Run backfill."
+
+
+class ThreadReader:
+    """Reads the messages of any thread. It keeps nothing between calls.
+
+    If several of `sources` have a thread's history, the first one's is used.
+    """
+
+    def __init__(self, store: ProvenanceStore, sources: Sequence[MessageSource]) -> None:
+        self.store, self.sources = store, sources
+        self.record_log = RecordLog(store)
+
+    def read_replaced(self, record: Compaction) -> list[Recovered]:
+        """Returns the messages that a compaction replaced, an earlier summary included."""
+        return self.find([Wanted(source, record) for source in record.sources])
+
+    def read_lineage(self, record: Compaction) -> list[Recovered]:
+        """Returns the original messages behind a compaction, through all generations."""
+        records = self.load_records(record.thread_id)
+        if record.summary_id not in records.by_id:  # the thread was erased since it was read
+            records.add(record)
+        return self._read_originals(records, record.sources, ())
+
+    def read_summary(self, record: Compaction) -> Recovered:
+        """Returns the message that a compaction made."""
+        return self.find(_want_summaries([record], self.load_records(record.thread_id)))[0]
+
+    def read_compactions(
+        self, records: ThreadRecords
+    ) -> dict[str, tuple[Recovered, list[Recovered]]]:
+        """Returns each record's summary and sources, on every branch, by summary ID."""
+        sources = [Wanted(source, record) for record in records for source in record.sources]
+        found = self.find([*_want_summaries(list(records), records), *sources])
+        rest = iter(found[len(records) :])
+        return {
+            record.summary_id: (summary, [next(rest) for _ in record.sources])
+            for record, summary in zip(records, found, strict=False)
+        }
+
+    def read_transcript(self, thread_id: str, pointer: Pointer) -> list[Recovered]:
+        """Returns the conversation that led to a snapshot, as if it had never been compacted."""
+        remnant: Sequence[BaseMessage] | None = None
+        for source in self.sources:
+            if head := source.load(thread_id, pointer):
+                if not source.is_truncated(thread_id, head):
+                    return self.restore(thread_id, head.messages)
+                remnant = head.messages
+        if remnant is None and pointer.checkpoint_id is not None:
+            raise NotFoundError(
+                f"thread {thread_id!r} has no checkpoint {pointer.checkpoint_id!r} "
+                f"in the namespace {pointer.namespace!r}"
+            )
+        # No history leads back to the records, so they alone must tell what came before.
+        records, history = self.load_records(thread_id), remnant or ()
+        live = list_live(history, self.load_key(records))
+        replaced = self._read_originals(records, records.list_last_known(pointer.namespace), ())
+        return replaced + self._read_originals(records, live, history)
+
+    def restore(self, thread_id: str, history: Sequence[BaseMessage]) -> list[Recovered]:
+        """Returns a history of the thread with the originals in place of its summaries."""
+        # Read after the history, since a summary is recorded before it is saved.
+        records = self.load_records(thread_id)
+        return self._read_originals(records, list_live(history, self.load_key(records)), history)
+
+    def load_records(self, thread_id: str) -> ThreadRecords:
+        """Loads all the thread's records."""
+        return ThreadRecords(self.record_log.records(thread_id))
+
+    def load_key(self, records: ThreadRecords) -> Fingerprinter | None:
+        """Loads the key that the records were made with. Without records there may be none yet."""
+        return self.record_log.fingerprinter() if records else None
+
+    def find(self, wanted: Sequence[Wanted]) -> list[Recovered]:
+        """Looks for messages of one thread, and returns a result for each."""
+        if not wanted:
+            return []
+        key = self.record_log.fingerprinter()
+        return MessageLocator(wanted[0].record.thread_id, key, self.sources).find(wanted)
+
+    def _read_originals(
+        self, records: ThreadRecords, start: Sequence[Source], history: Sequence[BaseMessage]
+    ) -> list[Recovered]:
+        listed = [(one, records.replacer_of(one)) for one in records.list_originals(start)]
+        replaced = iter(self.find([Wanted(source, record) for source, record in listed if record]))
+        results = []
+        for source, record in listed:
+            if record:
+                found = next(replaced)
+            else:
+                message = history[source.position]
+                found = Recovered(source=source, status=MessageStatus.RECOVERED, message=message)
+            if source.derived and not found.reason:
+                found = found.model_copy(update={"reason": _UNRECORDED})
+            results.append(found)
+        return results
+
+
+def _want_summaries(makers: Sequence[Compaction], records: ThreadRecords) -> list[Wanted]:
+    """Describes the message that each of `makers` made.
+
+    A record cannot name the checkpoint of its own summary, but a later one that replaced it does.
+    """
+    replacers = {
+        made.summary_id: Wanted(source.model_copy(update={"digest": made.summary_digest}), record)
+        for record in records
+        if record.location is Location.CHECKPOINT
+        for source in record.sources
+        if source.derived and (made := records.record_of(source.message_id, source.digest))
+    }
+    return [replacers.get(record.summary_id) or _want_own_summary(record) for record in makers]
+
+
+def _want_own_summary(record: Compaction) -> Wanted:
+    first = record.sources[0] if record.sources else None
+    source = Source(
+        summary_id=None,
+        # Backfill names a summary that has no ID after its digest.
+        message_id=None if record.summary_id == record.summary_digest else record.summary_id,
+        role=first.role if first and record.kind is CompactionKind.FOLD else Role.SUMMARY,
+        position=SUMMARY_POSITION,
+        ordinal=first.ordinal if first else 0,
+        digest=record.summary_digest,
+        shown=False,
+        derived=True,
+    )
+    return Wanted(source, record)

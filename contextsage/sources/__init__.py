@@ -1,0 +1,1 @@
+"""Reads and erases the content of messages in the places that hold it."""

@@ -1,0 +1,133 @@
+"""Defines what recovery, verification and backfill need from a place that holds messages.
+
+To read messages from a new place, implement `MessageSource` in a module beside this one, add it to
+the list that `Recovery` builds, and add it to the contract tests in tests/sources.
+"""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+from langchain_core.messages import BaseMessage
+
+from contextsage.errors import CheckpointError, ContextSageError
+from contextsage.records import Compaction, Location
+
+
+class Pointer(NamedTuple):
+    """Names a snapshot of a thread. With no ID, it names the namespace's current history."""
+
+    namespace: str
+    checkpoint_id: str | None
+
+
+class Snapshot(NamedTuple):
+    """Holds a thread's messages at one moment, such as those of a checkpoint."""
+
+    pointer: Pointer
+    created_at: datetime
+    messages: Sequence[BaseMessage]
+    """A message's index here is the `position` that a record gives it."""
+    parent: Pointer | None = None
+    step: int | None = None
+    pending: Mapping[str, Any] = MappingProxyType({})
+    """Describes a compaction that was made during a model call, as `PENDING_KEY` specifies."""
+    replayed: bool = False
+    """Says whether `messages` was put together from earlier snapshots, so that it needs them."""
+    summary: BaseMessage | None = None
+    """Is set if the source itself states that this message replaced some of `messages`."""
+    replaced: Sequence[int] = ()
+    """Lists the positions of the messages that `summary` replaced, in order."""
+    caller: Pointer | None = None
+    """For a subgraph, names the snapshot of the outermost graph from which it was run."""
+    next_nodes: Sequence[str] = ()
+    """Names the graph's nodes that run next, as far as the source knows them."""
+    is_update: bool = False
+    """Says whether a program wrote this snapshot from outside the graph."""
+
+    @property
+    def held(self) -> list[BaseMessage]:
+        """Returns `messages`, followed by the summaries and folds that are about to join them."""
+        stated = [] if self.summary is None else [self.summary]
+        return [*self.messages, *self.pending.get("messages", ()), *stated]
+
+    @property
+    def is_first(self) -> bool:
+        """Says whether no step of the graph ran before this snapshot."""
+        return self.parent is None and (self.step or 0) <= 0
+
+    def follows(self, parent: "Snapshot") -> bool:
+        """Says whether one step lies between the two. With durability="exit", a whole run does."""
+        return self.step is None or parent.step is None or self.step <= parent.step + 1
+
+
+class MessageSource(Protocol):
+    """Holds the content of threads, as snapshots. Only `erase` changes anything.
+
+    The methods are sync, and async callers run them in a worker. A source reaches a backend that
+    may be async through `call_sync_or_async`, and raises `CheckpointError` if the backend fails.
+    What it returns is not trusted: the caller checks each message against its digest.
+    """
+
+    location: Location
+    """Is the location that a record gives if this source holds its messages."""
+    keeps_copies: bool
+    """Says whether a message is in many snapshots, so that a scan may find a missing one."""
+
+    def list_threads(self) -> set[str]:
+        """Returns the IDs of the threads, as far as the source can name them."""
+
+    def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
+        """Names the snapshot that should hold the messages which `record` replaced.
+
+        With `summary`, it names the one that should hold the message which the record made.
+        The result is None if the record points to another source.
+        """
+
+    def load(self, thread_id: str, pointer: Pointer) -> Snapshot | None:
+        """Returns one snapshot, or None if the source does not have it."""
+
+    def scan(self, thread_id: str) -> Iterator[Snapshot]:
+        """Yields the snapshots that show the thread's compactions, on every branch.
+
+        Those with a `summary` come oldest first. The others come in any order, and their IDs
+        sort by age. The caller may call other methods between two snapshots.
+        """
+
+    def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:
+        """Says whether the snapshot may have lost its start with the earlier ones it builds on."""
+
+    def describe(self, pointer: Pointer) -> str:
+        """Names a snapshot for the text of a problem, as in "checkpoint 1f0a"."""
+
+    def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
+        """Gives the likely reason why a message of `record` is in none of the snapshots `seen`."""
+
+    def erase(self, thread_id: str) -> bool:
+        """Deletes all the thread's content, and says whether there was any.
+
+        An erasure that failed can be run again.
+        """
+
+
+@contextmanager
+def translate_errors(action: str) -> Iterator[None]:
+    """Turns a backend's error into a `CheckpointError`.
+
+    It names only the type of the cause, whose text can quote a message or a connection string.
+    """
+    try:
+        yield
+    except ContextSageError:
+        raise
+    except asyncio.InvalidStateError:
+        raise CheckpointError(
+            f"Could not {action}: it is async, and this call would block its event loop. "
+            "Await the method whose name starts with `a` instead."
+        ) from None
+    except Exception as error:
+        kind = type(error)
+        raise CheckpointError(f"Could not {action}: {kind.__module__}.{kind.__name__}") from error

@@ -1,0 +1,189 @@
+"""Reads a thread's messages from a LangGraph checkpointer."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.graph import START
+from langgraph.pregel import Pregel
+
+from contextsage._util.workers import call_sync_or_async, stop_if_cancelled
+from contextsage.formats.marks import PENDING_KEY, is_derived
+from contextsage.records import Compaction, Location
+from contextsage.sources import saver_internals
+from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
+
+T = TypeVar("T")
+
+# A saver is locked while it lists, and PostgreSQL's loads the whole list at once.
+PAGE_SIZE = 200
+
+_READ = "read the checkpointer"
+_TRIGGER = "branch:to:"  # a channel of this name holds a value when its node is due
+
+_NO_THREAD = (
+    "The checkpointer has nothing of this thread: the agent ran with none or with another one, "
+    "or the thread was deleted."
+)
+_NO_CHECKPOINT = (
+    "Its checkpoint is missing and no other holds it: checkpoints were pruned, "
+    'or the run used durability="exit".'
+)
+_NOT_IN_CHECKPOINT = (
+    "Its checkpoint no longer holds it: that was changed, or builds on ones that were pruned."
+)
+_NO_EFFECT = "No checkpoint holds it: it never took effect, or its checkpoints were pruned."
+
+
+class CheckpointSource(MessageSource):
+    """Gives each checkpoint as a snapshot, whether its messages are stored whole or as deltas."""
+
+    location = Location.CHECKPOINT
+    keeps_copies = True
+
+    def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
+        self._saver = saver
+
+    def list_threads(self) -> set[str]:
+        with translate_errors(_READ):
+            named = saver_internals.list_threads(self._saver)
+        if named is None:
+            return {saved.config["configurable"]["thread_id"] for saved in self._list_all(None)}
+        return set(named)
+
+    def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
+        if record.location is not self.location:
+            return None
+        # The checkpoint that holds a summary is written after its record, which cannot name it.
+        return Pointer(record.checkpoint_ns, None if summary else record.checkpoint_id)
+
+    def load(self, thread_id: str, pointer: Pointer) -> Snapshot | None:
+        saved = self._get(thread_id, pointer)
+        return None if saved is None else self._read_snapshot(saved)
+
+    def scan(self, thread_id: str) -> Iterator[Snapshot]:
+        with translate_errors(_READ):
+            namespaces = saver_internals.list_namespaces(self._saver, thread_id)
+        for namespace in [None] if namespaces is None else namespaces:
+            config = _config(thread_id=thread_id, checkpoint_ns=namespace)
+            yield from map(self._read_snapshot, self._list_all(config))
+
+    def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:
+        # A summary stands for all that came before it, so a history that has one lacks nothing.
+        if not snapshot.replayed or any(map(is_derived, snapshot.messages)):
+            return False
+        pointer: Pointer | None = snapshot.pointer
+        while pointer:
+            if (saved := self._get(thread_id, pointer)) is None:
+                return True
+            if "messages" in saved.checkpoint["channel_values"]:
+                break
+            pointer = _pointer_of(saved.parent_config) if saved.parent_config else None
+        return False
+
+    def describe(self, pointer: Pointer) -> str:
+        return f"checkpoint {pointer.checkpoint_id}"
+
+    def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
+        if not seen:
+            return _NO_THREAD
+        if summary:
+            return _NO_EFFECT
+        return _NOT_IN_CHECKPOINT if self.locate(record) in seen else _NO_CHECKPOINT
+
+    def erase(self, thread_id: str) -> bool:
+        saver = self._saver
+        held = bool(self._list_page(_config(thread_id=thread_id), None, 1))
+        with translate_errors("erase from the checkpointer"):
+            call_sync_or_async(
+                lambda: saver.delete_thread(thread_id), lambda: saver.adelete_thread(thread_id)
+            )
+        return held
+
+    def _get(self, thread_id: str, pointer: Pointer) -> CheckpointTuple | None:
+        namespace, checkpoint_id = pointer
+        config = _config(thread_id=thread_id, checkpoint_ns=namespace, checkpoint_id=checkpoint_id)
+        saver = self._saver
+        return self._read(lambda: saver.get_tuple(config), lambda: saver.aget_tuple(config))
+
+    def _list_all(self, config: RunnableConfig | None) -> Iterator[CheckpointTuple]:
+        before = None
+        while page := self._list_page(config, before, PAGE_SIZE):
+            for saved in page:
+                stop_if_cancelled()
+                yield saved
+            before = page[-1].config
+
+    def _list_page(
+        self, config: RunnableConfig | None, before: RunnableConfig | None, limit: int
+    ) -> list[CheckpointTuple]:
+        async def alist() -> list[CheckpointTuple]:
+            return [saved async for saved in self._saver.alist(config, before=before, limit=limit)]
+
+        return self._read(lambda: list(self._saver.list(config, before=before, limit=limit)), alist)
+
+    def _read_snapshot(self, saved: CheckpointTuple) -> Snapshot:
+        checkpoint = saved.checkpoint
+        stored = checkpoint["channel_values"].get("messages")
+        replayed = "messages" in checkpoint["channel_versions"] and not isinstance(stored, list)
+        if replayed:
+            graph, config = self._replayer, saved.config
+            state = self._read(lambda: graph.get_state(config), lambda: graph.aget_state(config))
+            stored = state.values.get("messages")
+        caller = (saved.metadata.get("parents") or {}).get("")
+        return Snapshot(
+            pointer=_pointer_of(saved.config),
+            created_at=datetime.fromisoformat(checkpoint["ts"]),
+            messages=_as_messages(stored),
+            parent=_pointer_of(saved.parent_config) if saved.parent_config else None,
+            step=saved.metadata.get("step"),
+            pending=checkpoint["channel_values"].get(PENDING_KEY) or {},
+            replayed=replayed,
+            caller=Pointer("", caller) if caller else None,
+            next_nodes=[
+                name.removeprefix(_TRIGGER)
+                for name in checkpoint["channel_values"]
+                if name == START or name.startswith(_TRIGGER)
+            ],
+            is_update=saved.metadata.get("source") == "update",
+        )
+
+    def _read(self, call: Callable[[], T], acall: Callable[[], Awaitable[T]]) -> T:
+        stop_if_cancelled()
+        with translate_errors(_READ):
+            if saver_internals.blocks_its_loop(self._saver):
+                # Such a saver has no lock, so a running agent can change a dict while this thread
+                # reads it. The read is then repeated on the loop, where nothing interrupts it.
+                with suppress(RuntimeError):
+                    return call()
+            return call_sync_or_async(call, acall)
+
+    @cached_property
+    def _replayer(self) -> Pregel[Any, Any, Any, Any]:
+        # Imported late, so that a change to LangGraph's beta can break only the graphs that use it.
+        with translate_errors(_READ):
+            from contextsage.sources.deltas import build_replayer
+
+            return build_replayer(self._saver)
+
+
+def _config(**fields: str | None) -> RunnableConfig:
+    return {"configurable": {name: value for name, value in fields.items() if value is not None}}
+
+
+def _pointer_of(config: RunnableConfig) -> Pointer:
+    fields = config["configurable"]
+    return Pointer(fields.get("checkpoint_ns", ""), fields["checkpoint_id"])
+
+
+def _as_messages(stored: object) -> list[BaseMessage]:
+    """Returns no messages for other values, which another graph may keep under that name."""
+    try:
+        return convert_to_messages(stored) if isinstance(stored, list) else []
+    except (ValueError, NotImplementedError):
+        return []

@@ -1,0 +1,136 @@
+"""Opens a LangGraph checkpoint database from its address."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from contextsage._util.addresses import read_address, unreadable_address
+from contextsage._util.sqlite_files import purge_deleted_rows
+from contextsage.errors import CheckpointError
+
+if TYPE_CHECKING:
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+
+Access = Literal["read", "change", "create"]
+
+_WAIT_SECONDS = 5
+_SUBJECT = "the checkpoints"
+
+
+class CheckpointDatabase(NamedTuple):
+    """Holds an open checkpointer, and the connection to its file if it is on SQLite."""
+
+    saver: "BaseCheckpointSaver[Any]"
+    location: str
+    """This is the database's path, or its URL without the password."""
+    file: sqlite3.Connection | None = None
+
+    def holds(self, thread_id: str) -> bool:
+        """Returns whether the thread has a checkpoint."""
+        return bool(list(self.saver.list({"configurable": {"thread_id": thread_id}}, limit=1)))
+
+    def purge(self) -> bool:
+        """Tries to get deleted rows out of the database's files, and returns whether they are."""
+        return self.file is not None and purge_deleted_rows(self.file)
+
+
+def open_checkpoints(address: str, access: Access) -> AbstractContextManager[CheckpointDatabase]:
+    """Opens the checkpointer at a SQLite path or URL, or at a PostgreSQL URL."""
+    database = read_address(address, _SUBJECT)
+    if database.server is None:
+        return _open_sqlite(database.file, database.location, access)
+    return _open_postgres(database.server, database.location, access)
+
+
+class _AlreadySetUp(sqlite3.Connection):
+    """Skips the saver's setup script, whose change of journal mode fails when only reading."""
+
+    def executescript(self, script: str, /) -> sqlite3.Cursor:
+        return self.cursor()
+
+
+@contextmanager
+def _open_sqlite(path: Path | None, location: str, access: Access) -> Iterator[CheckpointDatabase]:
+    if access != "create" and not (path and path.is_file()):
+        raise CheckpointError(f"there is no checkpoint database at {location}")
+    with (
+        _translate_errors(location, sqlite3.Error),
+        closing(
+            sqlite3.connect(
+                f"{path.as_uri()}?{_sqlite_mode(path, access)}" if path else ":memory:",
+                uri=True,
+                timeout=_WAIT_SECONDS,
+                check_same_thread=False,
+                factory=sqlite3.Connection if access == "create" else _AlreadySetUp,
+            )
+        ) as connection,
+    ):
+        connection.execute(f"PRAGMA query_only = {access == 'read'}")
+        columns = connection.execute("PRAGMA table_info(checkpoints)").fetchall()
+        if access != "create" and not columns:
+            raise _no_checkpoints(location)
+        from langgraph.checkpoint.sqlite import SqliteSaver
+
+        yield CheckpointDatabase(SqliteSaver(connection), location, connection)
+
+
+def _sqlite_mode(path: Path, access: Access) -> str:
+    if access != "read":
+        return "mode=rwc" if access == "create" else "mode=rw"
+    if Path(f"{path.resolve()}-wal").exists():
+        return "mode=ro"
+    # A read makes two side files, and only a connection that may write removes them again.
+    return "mode=rw" if os.access(path.parent, os.W_OK) else "immutable=1"
+
+
+@contextmanager
+def _open_postgres(
+    server: Mapping[str, str], location: str, access: Access
+) -> Iterator[CheckpointDatabase]:
+    try:
+        import psycopg
+        from langgraph.checkpoint.postgres import PostgresSaver
+        from psycopg.conninfo import make_conninfo
+        from psycopg.rows import dict_row
+    except ImportError as error:
+        raise CheckpointError(
+            "PostgreSQL needs psycopg: install ContextSage with its `postgres` extra"
+        ) from error
+
+    try:
+        settings = make_conninfo("", **{"connect_timeout": str(_WAIT_SECONDS), **server})
+    except (psycopg.ProgrammingError, TypeError, UnicodeError):  # its text can quote a password
+        raise unreadable_address(_SUBJECT) from None
+    with (
+        _translate_errors(location, psycopg.Error),
+        # Prepared statements would not survive PgBouncer.
+        psycopg.connect(
+            settings, autocommit=True, prepare_threshold=None, row_factory=dict_row
+        ) as connection,
+    ):
+        saver = PostgresSaver(connection)
+        if access == "create":
+            saver.setup()
+        elif not connection.execute("SELECT WHERE to_regclass('checkpoints') IS NOT NULL").rowcount:
+            raise _no_checkpoints(location)
+        yield CheckpointDatabase(saver, location)
+
+
+def _no_checkpoints(location: str) -> CheckpointError:
+    return CheckpointError(f"the database at {location} has no LangGraph checkpoint tables")
+
+
+@contextmanager
+def _translate_errors(location: str, driver_error: type[Exception]) -> Iterator[None]:
+    """Raises a `CheckpointError` that quotes the driver, also where recovery has left it out."""
+    try:
+        yield
+    except (driver_error, CheckpointError) as error:
+        cause = error.__cause__ if isinstance(error, CheckpointError) else error
+        if not isinstance(cause, driver_error):
+            raise
+        reason = str(cause).strip().partition("\n")[0]
+        raise CheckpointError(f"cannot use the checkpoints at {location}: {reason}") from error

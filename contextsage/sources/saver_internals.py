@@ -1,0 +1,56 @@
+"""Holds what is known of particular savers beyond their interface.
+
+That interface can name threads and namespaces only by paging through the checkpoints themselves.
+Without a thread and a namespace, SQLite's saver then reads all the rest again for each page, and
+the one in memory does not list them in the order that paging needs.
+"""
+
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+from contextsage._util.workers import call_sync_or_async
+
+_THREADS = "SELECT DISTINCT thread_id FROM checkpoints"
+_NAMESPACES = "SELECT DISTINCT checkpoint_ns FROM checkpoints WHERE thread_id = ?"
+
+
+def list_threads(saver: BaseCheckpointSaver[Any]) -> list[str] | None:
+    """Returns the saver's thread IDs, or None if only paging can find them."""
+    if isinstance(saver, InMemorySaver):
+        return [name for name, its in list(saver.storage.items()) if any(its.values())]
+    return _select_column(saver, _THREADS)
+
+
+def list_namespaces(saver: BaseCheckpointSaver[Any], thread_id: str) -> list[str] | None:
+    """Returns the thread's namespaces, or None if only paging can find them."""
+    if isinstance(saver, InMemorySaver):
+        return list(saver.storage.get(thread_id, ()))
+    return _select_column(saver, _NAMESPACES, thread_id)
+
+
+def blocks_its_loop(saver: BaseCheckpointSaver[Any]) -> bool:
+    """Says whether the saver's async reads only make the sync ones, decoding on the event loop."""
+    kind = type(saver)
+    return kind.aget_tuple is InMemorySaver.aget_tuple and kind.alist is InMemorySaver.alist
+
+
+def _select_column(saver: BaseCheckpointSaver[Any], query: str, *values: str) -> list[str] | None:
+    if isinstance(saver, SqliteSaver):
+        with saver.cursor(transaction=False) as cursor:
+            return [row[0] for row in cursor.execute(query, values)]
+    if isinstance(saver, AsyncSqliteSaver):
+        # A sync caller goes through the saver's interface, which knows how to reach its loop.
+        return call_sync_or_async(lambda: None, lambda: _aselect_column(saver, query, values))
+    return None
+
+
+async def _aselect_column(
+    saver: AsyncSqliteSaver, query: str, values: tuple[str, ...]
+) -> list[str]:
+    await saver.setup()
+    async with saver.lock:
+        return [row[0] for row in await saver.conn.execute_fetchall(query, values)]

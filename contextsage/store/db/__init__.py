@@ -1,0 +1,1 @@
+"""Manages the store's connections, tables, migrations and key."""

@@ -1,0 +1,100 @@
+"""Runs the store on PostgreSQL. Nothing outlives a transaction, so PgBouncer may pool them."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import repeat
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, text
+from sqlalchemy.exc import DBAPIError
+
+from contextsage._util.addresses import DatabaseAddress
+from contextsage.errors import StoreError
+from contextsage.store.db.backend import Backend, Columns
+
+# Every query has an index. A plan that scans a table because it was small when last analyzed
+# would make the foreign key checks of one large record quadratic. Joins are written in their best
+# order, and seeking another takes longer than running them.
+_PLANNING = "SET LOCAL join_collapse_limit = 1; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+_LOCK = text("SELECT pg_advisory_xact_lock(CAST(:key AS bigint))")
+
+
+class Postgres(Backend):
+    """Connects to a PostgreSQL server through psycopg 3."""
+
+    def __init__(self, address: DatabaseAddress, borrowed: Engine | None = None) -> None:
+        super().__init__(borrowed)
+        settings = dict(address.server or {})
+        user, password, name = (settings.pop(part, None) for part in ("user", "password", "dbname"))
+        self._url = URL.create("postgresql+psycopg", user, password, database=name, query=settings)
+        self.location = address.location
+
+    def _create_engine(self) -> Engine:
+        wait = math.ceil(self.wait_seconds)
+        defaults = {
+            "connect_timeout": wait,
+            "tcp_user_timeout": wait * 1000,
+            "keepalives_idle": wait,
+            "keepalives_interval": 1,
+            "client_encoding": "utf8",
+        }
+        unset = {name: value for name, value in defaults.items() if name not in self._url.query}
+        try:
+            return create_engine(
+                self._url,
+                connect_args={**unset, "prepare_threshold": None},
+                pool_timeout=wait,
+                hide_parameters=True,
+            )
+        except ImportError as error:
+            raise StoreError(
+                "PostgreSQL needs psycopg: install ContextSage with its `postgres` extra"
+            ) from error
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        with ExitStack() as stack:
+            try:
+                connection = stack.enter_context(self._begin(write=write))
+            except DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                # The server restarted under the pool, which has now dropped its connections.
+                connection = stack.enter_context(self._begin(write=write))
+            yield connection
+
+    @contextmanager
+    def _begin(self, *, write: bool) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            # A write must see what the writer before it committed while it waited for the lock.
+            connection.execution_options(
+                isolation_level="READ COMMITTED" if write else "REPEATABLE READ"
+            )
+            with connection.begin():
+                wait = f"SET LOCAL lock_timeout = {self.wait_seconds * 1000:.0f}"
+                connection.exec_driver_sql(f"{wait}; {_PLANNING}")
+                yield connection
+
+    def lock(self, connection: Connection, key: int) -> None:
+        connection.execute(_LOCK, {"key": key})
+
+    def insert(
+        self, connection: Connection, table: Table, record: tuple[int, int], columns: Columns
+    ) -> None:
+        names = ["thread_key", "sequence", *columns]
+        types = [table.c[name].type.compile(connection.dialect).lower() for name in names]
+        driver: Any = connection.connection.driver_connection
+        statement = f"COPY {table.name} ({', '.join(names)}) FROM STDIN (FORMAT BINARY)"
+        try:
+            with driver.cursor() as cursor, cursor.copy(statement) as copy:
+                copy.set_types(types)
+                for row in zip(*map(repeat, record), *columns.values(), strict=False):
+                    copy.write_row(row)
+        except driver.Error as error:
+            if driver.closed:
+                connection.invalidate(error)
+            raise DBAPIError(statement, None, error) from error
+
+    def purge(self) -> bool:
+        return False

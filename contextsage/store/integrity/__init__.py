@@ -1,0 +1,1 @@
+"""Computes and verifies the hash chain."""

@@ -1,0 +1,1 @@
+"""Holds the queries behind the store's methods."""

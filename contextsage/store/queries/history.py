@@ -1,0 +1,190 @@
+"""Queries records and their sources."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection, Table, bindparam, exists, or_, select
+
+from contextsage.errors import ConfigurationError, NotFoundError
+from contextsage.records import Compaction, Page, Source
+from contextsage.store.db import codes
+from contextsage.store.db.tables import (
+    AnyRow,
+    AnySelect,
+    compactions,
+    findings,
+    labels,
+    parents,
+    sources,
+    threads,
+)
+from contextsage.store.queries import reading
+from contextsage.store.queries.facts import notable_facts
+from contextsage.store.queries.findings import FINDINGS
+from contextsage.store.queries.paging import STANDING, SUPERSEDED, Filters, PageRequest
+from contextsage.store.queries.threads import key_of
+
+HISTORY_ORDER = (int, int, int)
+LINEAGE_ORDER = (int, int, int)
+
+RECORDS = select(compactions, threads.c.thread_id, SUPERSEDED.label("superseded")).join_from(
+    compactions, threads
+)
+_ALL_OF_THREAD = RECORDS.where(compactions.c.thread_key == bindparam("thread_key"))
+_STANDING_OF_THREAD = _ALL_OF_THREAD.where(STANDING)
+_parent = compactions.alias("parent")
+PARENTS = select(
+    parents,
+    exists(_parent.c.summary_key)
+    .where(_parent.c.thread_key == parents.c.thread_key)
+    .where(_parent.c.summary_key == parents.c.parent_key)
+    .label("recorded"),
+)
+SOURCES = reading.select_part(sources, reading.SOURCE_COLUMNS)
+LABELS = reading.select_part(labels, ("name", "value"))
+
+
+def _in_range(query: AnySelect, table: Table) -> AnySelect:
+    return query.where(
+        table.c.thread_key == bindparam("thread_key"),
+        table.c.sequence.between(bindparam("first"), bindparam("last")),
+    ).order_by(*table.primary_key)
+
+
+_PARENTS_IN_RANGE = _in_range(PARENTS, parents)
+_LABELS_IN_RANGE = _in_range(LABELS, labels)
+_SOURCES_IN_RANGE = _in_range(SOURCES, sources)
+_FINDINGS_IN_RANGE = _in_range(FINDINGS, findings)
+
+
+def find_record(connection: Connection | None, summary_id: str, thread_id: str | None) -> AnyRow:
+    """Finds the one record that has the summary ID, as a row of `RECORDS`."""
+    query = RECORDS.where(compactions.c.summary_key == codes.id_key(summary_id))
+    if thread_id is not None:
+        query = query.where(compactions.c.thread_key == codes.id_key(thread_id))
+    found = [
+        row
+        for row in (connection.execute(query.limit(2)).all() if connection else ())
+        if row.summary_id == summary_id and thread_id in (None, row.thread_id)
+    ]
+    if not found:
+        where = "" if thread_id is None else f" in thread {thread_id!r}"
+        raise NotFoundError(f"no record has the summary ID {summary_id!r}{where}")
+    if len(found) > 1:
+        raise ConfigurationError(
+            f"the summary ID {summary_id!r} is in several threads, such as {found[0].thread_id!r} "
+            f"and {found[1].thread_id!r}: name the thread"
+        )
+    return found[0]
+
+
+def list_history(
+    connection: Connection, thread_id: str, filters: Filters, superseded: bool, paging: PageRequest
+) -> Page[Compaction]:
+    """Lists a thread's records, oldest first."""
+    query = (_ALL_OF_THREAD if superseded else _STANDING_OF_THREAD).where(*filters.conditions())
+    order = (compactions.c.generation, compactions.c.created_at, compactions.c.sequence)
+    found = connection.execute(
+        paging.restrict(query, *order), {"thread_key": codes.id_key(thread_id)}
+    )
+    rows = [row for row in found.all() if row.thread_id == thread_id]
+
+    def build(shown: Sequence[AnyRow]) -> list[Compaction]:
+        its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, shown)
+        its_labels = _by_sequence(connection, _LABELS_IN_RANGE, shown)
+        return [
+            reading.compaction_of(row, its_parents[row.sequence], its_labels[row.sequence])
+            for row in shown
+        ]
+
+    return paging.build_page(
+        rows, lambda row: (row.generation, row.created_at, row.sequence), build
+    )
+
+
+def whole_record(connection: Connection, record: AnyRow) -> Compaction:
+    """Returns a record with its sources, its findings, and its must-keep and unsourced facts."""
+
+    def rows(query: AnySelect) -> list[AnyRow]:
+        return _by_sequence(connection, query, [record])[record.sequence]
+
+    return reading.compaction_of(
+        record,
+        rows(_PARENTS_IN_RANGE),
+        rows(_LABELS_IN_RANGE),
+        rows(_SOURCES_IN_RANGE),
+        notable_facts(connection, record),
+        rows(_FINDINGS_IN_RANGE),
+    )
+
+
+def chain_of_records(connection: Connection, thread_id: str) -> list[Compaction]:
+    """Lists all of a thread's records in the order written, with their sources."""
+    query = RECORDS.where(compactions.c.thread_key == key_of(connection, thread_id))
+    rows = connection.execute(query.order_by(compactions.c.sequence)).all()
+    if not rows:
+        return []
+    its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, rows)
+    its_labels = _by_sequence(connection, _LABELS_IN_RANGE, rows)
+    its_sources = _by_sequence(connection, _SOURCES_IN_RANGE, rows)
+    return [
+        reading.compaction_of(
+            row, its_parents[row.sequence], its_labels[row.sequence], its_sources[row.sequence]
+        )
+        for row in rows
+    ]
+
+
+def list_lineage(connection: Connection, record: AnyRow, paging: PageRequest) -> Page[Source]:
+    """Lists the original messages behind a record, in the order said."""
+    in_thread = compactions.c.thread_key == record.thread_key
+    named = select(compactions.c.sequence, compactions.c.summary_id).where(in_thread)
+    names = connection.execute(named).all()
+    summary_ids = {codes.check_type(int, number): name for number, name in names}
+    ancestry = sorted(_ancestry(connection, record, summary_ids))
+    query = SOURCES.where(
+        sources.c.thread_key == record.thread_key,
+        # Written into the statement, as there can be more of them than it may have parameters.
+        sources.c.sequence.in_(bindparam("ancestry", ancestry, literal_execute=True)),
+        or_(
+            sources.c.derived == 0,
+            sources.c.message_id.is_(None),
+            sources.c.message_id.not_in(select(compactions.c.summary_id).where(in_thread)),
+        ),
+    )
+    query = paging.restrict(query, sources.c.ordinal, sources.c.sequence, sources.c.position)
+    return paging.build_page(
+        connection.execute(query).all(),
+        lambda row: (row.ordinal, row.sequence, row.position),
+        lambda rows: [reading.source_of(summary_ids[row.sequence], row) for row in rows],
+    )
+
+
+def _ancestry(connection: Connection, record: AnyRow, summary_ids: dict[int, str]) -> set[int]:
+    """Returns the sequences of the record and of those that its derived sources lead to."""
+    sequences = {summary_id: sequence for sequence, summary_id in summary_ids.items()}
+    derived = select(sources.c.sequence, sources.c.message_id).where(
+        sources.c.thread_key == record.thread_key, sources.c.derived == 1
+    )
+    builds_on = defaultdict(set)
+    for sequence, message_id in connection.execute(derived).all():
+        if message_id in sequences:
+            builds_on[sequence].add(sequences[message_id])
+    reached, frontier = {record.sequence}, [record.sequence]
+    while frontier:
+        new = builds_on[frontier.pop()] - reached
+        reached |= new
+        frontier += new
+    return reached
+
+
+def _by_sequence(
+    connection: Connection, query: AnySelect, records: Iterable[AnyRow]
+) -> defaultdict[int, list[AnyRow]]:
+    places = [(record.thread_key, codes.check_type(int, record.sequence)) for record in records]
+    (thread_key, first), (_, last) = min(places), max(places)
+    grouped = defaultdict(list)
+    bounds = {"thread_key": thread_key, "first": first, "last": last}
+    for row in connection.execute(query, bounds).all():
+        grouped[row.sequence].append(row)
+    return grouped

@@ -1,0 +1,122 @@
+"""Queries whole threads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, bindparam, exists, func, select
+
+from contextsage.records import Head, Page, Thread
+from contextsage.store.db import codes
+from contextsage.store.db.tables import AnyRow, AnySelect, compactions, threads
+from contextsage.store.queries.paging import STANDING, Filters, PageRequest
+
+THREAD_ORDER = (bytes, int)
+
+_ROW = select(threads).where(threads.c.thread_key == bindparam("thread_key"))
+_LAST_LINK = (
+    select(compactions.c.sequence, compactions.c.hash)
+    .where(compactions.c.thread_key == bindparam("thread_key"))
+    .order_by(compactions.c.sequence.desc())
+    .limit(1)
+)
+_ITS_RECORDS = compactions.c.thread_key == threads.c.thread_key
+
+
+def thread_row(connection: Connection, thread_key: int) -> RowMapping | None:
+    """Returns the thread row that has the key, whichever ID it holds."""
+    return connection.execute(_ROW, {"thread_key": thread_key}).mappings().first()
+
+
+def key_of(connection: Connection, thread_id: str) -> int | None:
+    """Returns the key of a thread that has records. IDs that share a key are never confused."""
+    thread_key = codes.id_key(thread_id)
+    row = thread_row(connection, thread_key)
+    return thread_key if row is not None and row["thread_id"] == thread_id else None
+
+
+def last_link(connection: Connection, thread_key: int) -> tuple[int, bytes] | None:
+    """Returns the sequence and hash of the thread's last record."""
+    row = connection.execute(_LAST_LINK, {"thread_key": thread_key}).first()
+    return None if row is None else (row.sequence, row.hash)
+
+
+def list_threads(
+    connection: Connection, thread_id: str | None, filters: Filters, paging: PageRequest
+) -> Page[Thread]:
+    """Lists the threads that have a standing record that meets the filters."""
+    matches = exists().where(_ITS_RECORDS, STANDING, *filters.conditions())
+    return page_of_threads(
+        connection, _select_threads(connection, thread_id).where(matches), paging
+    )
+
+
+def select_idle_threads(cutoff: int) -> AnySelect:
+    """Selects the threads whose every record was made before `cutoff`."""
+    recent = exists().where(_ITS_RECORDS, compactions.c.created_at >= cutoff)
+    return select(threads).where(exists().where(_ITS_RECORDS), ~recent)
+
+
+def page_of_threads(connection: Connection, query: AnySelect, paging: PageRequest) -> Page[Thread]:
+    """Returns a page of the threads that `query` selects, with their totals."""
+
+    def total(aggregate: Any) -> Any:
+        return select(aggregate).where(_ITS_RECORDS, STANDING).scalar_subquery()
+
+    def build(rows: Sequence[AnyRow]) -> list[Thread]:
+        return [
+            Thread(
+                thread_id=row.thread_id,
+                compactions=row.standing,
+                first_at=codes.from_microseconds(row.first_at),
+                last_at=codes.from_microseconds(row.last_at),
+            )
+            for row in rows
+        ]
+
+    query = query.add_columns(
+        total(func.count(compactions.c.sequence)).label("standing"),
+        total(func.min(compactions.c.created_at)).label("first_at"),
+        total(func.max(compactions.c.created_at)).label("last_at"),
+    )
+    return paging.build_page(_fetch_page(connection, query, paging), _place, build)
+
+
+def list_heads(connection: Connection, thread_id: str | None, paging: PageRequest) -> Page[Head]:
+    """Lists the last link of each thread's chain."""
+
+    def last(column: Any) -> Any:
+        newest_first = select(column).where(_ITS_RECORDS).order_by(compactions.c.sequence.desc())
+        return newest_first.limit(1).scalar_subquery().label(column.name)
+
+    def build(rows: Sequence[AnyRow]) -> list[Head]:
+        return [head_of(row.thread_id, row.chain_id, (row.sequence, row.hash)) for row in rows]
+
+    query = _select_threads(connection, thread_id).where(exists().where(_ITS_RECORDS))
+    query = query.add_columns(last(compactions.c.sequence), last(compactions.c.hash))
+    return paging.build_page(_fetch_page(connection, query, paging), _place, build)
+
+
+def head_of(thread_id: str, chain_id: bytes, link: tuple[int, bytes]) -> Head:
+    """Builds a `Head` from a chain's last sequence and hash."""
+    return Head(
+        thread_id=thread_id,
+        chain_id=codes.check_type(bytes, chain_id).hex(),
+        sequence=link[0],
+        hash=codes.check_type(bytes, link[1]).hex(),
+    )
+
+
+def _select_threads(connection: Connection, thread_id: str | None) -> AnySelect:
+    if thread_id is None:
+        return select(threads)
+    return select(threads).where(threads.c.thread_key == key_of(connection, thread_id))
+
+
+def _fetch_page(connection: Connection, query: AnySelect, paging: PageRequest) -> Sequence[AnyRow]:
+    return connection.execute(
+        paging.restrict(query, threads.c.sort_key, threads.c.thread_key)
+    ).all()
+
+
+def _place(row: AnyRow) -> tuple[bytes, int]:
+    return row.sort_key, row.thread_key

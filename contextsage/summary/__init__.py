@@ -1,1 +1,0 @@
-"""The one pipeline: cut, fold, summarize, validate, record."""

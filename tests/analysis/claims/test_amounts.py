@@ -1,0 +1,83 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from contextsage.analysis.scan.amounts import find_amounts, read_numbers
+from tests.analysis.logged import used
+
+ITEMS = [{"name": "Kettle", "price": 54.85}, {"name": "Oven", "price": 1819.9}]
+ORDER = used("get_order", {}, {"items": [*ITEMS, {"name": "Pan", "price": 185}]})
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["$1,8{}.90", "18{}.9 USD", "EUR 18{}.90", "1.8{},90 €", "1 8{},90 euros", "£18{}.90"],
+)
+def test_an_amount_is_compared_by_its_value(found, spelling):
+    assert found(f"The oven was {spelling.format(19)}.", *ORDER) == []
+    wrong = spelling.format(91)
+    assert found(f"The oven was {wrong}.", *ORDER) == [("amount", wrong)]
+
+
+@pytest.mark.parametrize(
+    ("summary", "right", "wrong"),
+    [
+        ("The kettle ($54.85) and the pan ($185) come to {}.", "$239.85", "$293.85"),
+        ("The pan ($185) costs {} more than the kettle ($54.85).", "$130.15", "$103.15"),
+        ("The order comes to {}.", "$2,059.75", "$2,095.75"),
+        ("Three pans at $185 are {}.", "$555", "$565"),
+        ("A fee of 20% of $185 is {}.", "$37", "$39"),
+        ("The oven was about {}.", "$1,800", "$1,400"),
+        ("The oven was {}.", "$1,820", "$1,830"),
+        ("The oven was {}.", "$1.8k", "$1.6k"),
+    ],
+)
+def test_an_amount_that_can_be_worked_out_is_no_invention(found, summary, right, wrong):
+    assert found(summary.format(right), *ORDER) == []
+    assert found(summary.format(wrong), *ORDER) == [("amount", wrong)]
+
+
+@pytest.mark.parametrize(
+    ("said", "amount"),
+    [
+        ('{"amount": 4250, "currency": "usd"}', "$42.50"),
+        ("I can spend two hundred and fifty.", "$250"),
+        ("My budget is 12k.", "$12,000"),
+        ("合計は633600です。", "63万3,600円"),
+    ],
+)
+def test_a_source_may_spell_an_amount_in_its_own_way(found, said, amount):
+    assert found(f"It is {amount}.", said) == []
+    assert found(f"It is {amount}.", "Hello.") == [("amount", amount)]
+
+
+@pytest.mark.parametrize(
+    ("said", "right", "wrong"),
+    [("3 chairs at $49.99 each.", "$149.97", "$194.97"), ("It was $80, add 15%.", "$92", "$95")],
+)
+def test_a_total_may_follow_from_what_the_user_asked_for(found, said, right, wrong):
+    assert found(f"The total is {right}.", said) == []
+    assert found(f"The total is {wrong}.", said) == [("amount", wrong)]
+
+
+def test_a_part_of_an_id_is_no_source_of_an_amount(found):
+    assert found("BK-1000 cost $1,000.", "See BK-1000.") == [("amount", "$1,000")]
+
+
+def test_an_invented_amount_does_not_excuse_the_total_that_is_made_from_it(found):
+    summary = "The pan ($185) and a fee of $17 come to $202."
+    assert found(summary, *ORDER) == [("amount", "$17"), ("amount", "$202")]
+
+
+def test_a_shell_variable_and_nothing_at_all_are_no_amounts(found):
+    assert found("It ran `awk '{print $2}'`, for $0.", "Hello.") == []
+
+
+@given(st.integers(1, 10**11))
+def test_every_amount_is_read_back_in_every_format(cents):
+    english = f"{cents // 100:,}.{cents % 100:02}"
+    german = english.translate(str.maketrans(",.", ".,"))
+    for text in (f"${english}", f"{german} €", f"{english.replace(',', '')} USD"):
+        [amount] = find_amounts(f"It was {text}.")
+        assert amount.readings == (cents,)
+        assert cents in read_numbers(text)
