@@ -1,14 +1,12 @@
 """A real agent whose first summary invents a ticket, and whose tools note that they ran."""
 
-import uuid
-
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from contextsage import IntelligentSummarizationMiddleware, Recovery
-from tests.support import call, scripted, thread
+from tests.support import call, new_call_id, scripted, thread
 
 INVENTED = "TX-77123"
 SENTENCE = f"Ticket {INVENTED} is open."
@@ -18,7 +16,7 @@ LONG = 30
 
 
 def calling(name, **arguments):
-    return call(uuid.uuid4().hex, name, **arguments)
+    return call(new_call_id(), name, **arguments)
 
 
 def together(*replies):

@@ -8,12 +8,12 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from contextsage import IntelligentSummarizationMiddleware
 from contextsage.formats.fingerprints import normalize
 from contextsage.store.internal import RecordLog
-from tests.support import call, scripted, thread
+from tests.support import call, new_call_id, scripted, thread
 
 
 def output(text, **fields):
     """A tool's call and its result."""
-    call_id = uuid.uuid4().hex
+    call_id = new_call_id()
     return [call(call_id), ToolMessage(text, tool_call_id=call_id, **fields)]
 
 

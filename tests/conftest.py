@@ -7,6 +7,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from tests.support import CALL_IDS
+
+CALL_IDS.seed(0)  # for the messages that test modules make on import
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -27,6 +30,11 @@ def isolated(tmp_path, monkeypatch):
         if name.startswith(("CONTEXTSAGE_", "LANGSMITH_", "LANGCHAIN_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def seeded_call_ids(request):
+    CALL_IDS.seed(request.node.nodeid)
 
 
 @pytest.fixture

@@ -9,6 +9,13 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from pydantic import Field
 
+CALL_IDS = random.Random()
+"""Each test seeds it, so that a failure which depends on an ID can be repeated."""
+
+
+def new_call_id():
+    return CALL_IDS.randbytes(16).hex()
+
 
 class ScriptedModel(BaseChatModel):
     """Gives its replies in turn and then repeats the last. It remembers its prompts.

@@ -1,12 +1,11 @@
 """Builds conversations, and gives the working state that a real agent's summary of them holds."""
 
 import json
-import uuid
 
 from langchain_core.messages import AIMessage, ToolMessage
 
 from tests.compacted import Compacted
-from tests.support import prose
+from tests.support import new_call_id, prose
 
 # A long reply makes a history worth summarizing, and adds nothing to the working state.
 FILLER = prose(2_500)
@@ -14,7 +13,7 @@ FILLER = prose(2_500)
 
 def used(tool, arguments, result, **fields):
     """A call to `tool` and its result, which is written as JSON unless it is text."""
-    call_id = uuid.uuid4().hex
+    call_id = new_call_id()
     text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
     return [
         AIMessage("", tool_calls=[{"id": call_id, "name": tool, "args": arguments}]),

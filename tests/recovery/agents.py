@@ -1,13 +1,11 @@
 """Runs a real agent with the middleware and the recall tool."""
 
-import uuid
-
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from contextsage import IntelligentSummarizationMiddleware, Recovery
-from tests.support import call, scripted, thread
+from tests.support import call, new_call_id, scripted, thread
 
 
 class Chat:
@@ -53,11 +51,11 @@ class Chat:
 
 
 def recall_call(**arguments):
-    return call(uuid.uuid4().hex, "recall", **arguments)
+    return call(new_call_id(), "recall", **arguments)
 
 
 def tool_turn(result, name="lookup"):
-    call_id = uuid.uuid4().hex
+    call_id = new_call_id()
     return [
         call(call_id, name),
         {"role": "tool", "content": result, "tool_call_id": call_id, "name": name},

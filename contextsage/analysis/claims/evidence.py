@@ -6,7 +6,7 @@ from functools import cached_property
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.scan.amounts import read_numbers
-from contextsage.analysis.scan.tokens import blank_escapes
+from contextsage.analysis.scan.tokens import blank_escapes, blank_random_ids
 from contextsage.analysis.text.sentences import find_sentences
 from contextsage.analysis.types import Passage
 
@@ -54,9 +54,15 @@ class Evidence:
         return make_plain("\n".join(filter(None, parts)))
 
     @cached_property
+    def text_without_ids(self) -> str:
+        """Amounts and dates are read from this, which lacks the names and the random IDs."""
+        parts = (part for one in (*self.replaced, *self.kept) for part in (one.text, one.reasoning))
+        return blank_random_ids(make_plain("\n".join(filter(None, parts))))
+
+    @cached_property
     def numbers(self) -> set[int]:
         """These are all the numbers in the text, as hundredths."""
-        return read_numbers(self.text)
+        return read_numbers(self.text_without_ids)
 
     @cached_property
     def prose(self) -> list[tuple[Passage, str]]:

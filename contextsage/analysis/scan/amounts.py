@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from contextsage.analysis.scan.tokens import blank_random_ids
+
 _UNITS = """
 zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
 sixteen seventeen eighteen nineteen
@@ -64,7 +66,7 @@ class Amount(NamedTuple):
 
 def find_amounts(text: str) -> Iterator[Amount]:
     """Yields the figures that have a currency's sign, code or name."""
-    for match in _AMOUNT.finditer(text):
+    for match in _AMOUNT.finditer(blank_random_ids(text)):
         figure, scale = match["after"] or match["before"], match["scale"] or match["its_scale"]
         factor = _SCALES[scale.strip().casefold()] if scale else 1
         decimals = re.search(r"[.,](\d\d?)$", figure)
@@ -76,6 +78,7 @@ def find_amounts(text: str) -> Iterator[Amount]:
 
 def read_numbers(text: str) -> set[int]:
     """Gives every reading of every number in `text`, with or without a currency."""
+    text = blank_random_ids(text)
     numbers: set[int] = set()
     for figure, scale in set(_NUMBER.findall(text)):
         numbers.update(_read_figure(figure))

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from contextsage.analysis.scan.tokens import blank_random_ids
+
 MINUTES_IN_A_DAY = 24 * 60
 
 
@@ -128,6 +130,7 @@ _DIGIT = re.compile(r"\d")
 def find_moments(text: str) -> Iterator[Moment]:
     """Yields all that may be a date or a time. Two of them may overlap."""
     if _DIGIT.search(text):
+        text = blank_random_ids(text)
         yield from _find_numeric_days(text)
         yield from _find_named_days(text)
         yield from _find_clock_times(text)

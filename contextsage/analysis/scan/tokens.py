@@ -75,6 +75,15 @@ PLAIN_IDENTIFIER = (
 )
 """Matches the commonest identifiers, which have no parts and are normalized by lowercasing."""
 
+_RANDOM_ID = re.compile(
+    r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]{7})(?<![0-9][.,])(?:"
+    r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    # 24DEC26 and 1500CAD are hexadecimal only by chance.
+    r"|(?![0-9]*+(?:feb|dec|aed|cad)?[0-9]*+(?![0-9a-z]))(?=[a-f]*+[0-9])[0-9a-f]++)"
+    r"|(?=[A-Za-z0-9]{20})(?:[A-Za-z]*+[0-9]++(?=[A-Za-z])){2}[A-Za-z0-9]++"
+    r")(?![A-Za-z0-9])"
+)
+
 _SHAPES = re.compile(
     rf"(?:{_NOTHING})|(?P<PLAIN>{PLAIN_IDENTIFIER})|(?P<SMALL>{_SMALL})|(?P<NUMBER>{_NUMBER})"
     rf"|(?P<TIME>{_TIME})"
@@ -140,6 +149,11 @@ def blank_escapes(text: str) -> str:
     if "\\" not in text and "\x1b" not in text:
         return text
     return _NOT_A_VALUE.sub(lambda match: match[1] or " " * len(match[0]), text)
+
+
+def blank_random_ids(text: str) -> str:
+    """Overwrites UUIDs, hashes and long keys, whose parts spell numbers and dates by chance."""
+    return _RANDOM_ID.sub(lambda match: "_" * len(match[0]), text)
 
 
 def find_tokens(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:

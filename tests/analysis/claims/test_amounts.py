@@ -1,9 +1,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.messages import ToolMessage
 
 from contextsage.analysis.scan.amounts import find_amounts, read_numbers
 from tests.analysis.logged import used
+from tests.support import call
 
 ITEMS = [{"name": "Kettle", "price": 54.85}, {"name": "Oven", "price": 1819.9}]
 ORDER = used("get_order", {}, {"items": [*ITEMS, {"name": "Pan", "price": 185}]})
@@ -62,6 +64,38 @@ def test_a_total_may_follow_from_what_the_user_asked_for(found, said, right, wro
 
 def test_a_part_of_an_id_is_no_source_of_an_amount(found):
     assert found("BK-1000 cost $1,000.", "See BK-1000.") == [("amount", "$1,000")]
+
+
+@pytest.mark.parametrize(
+    "an_id",
+    [
+        "1342abf",
+        "1342e1c09d7b4f6a8c35e2b7d90a41fc",
+        "a3f0c2d1-1342-41d4-a716-4466554400aa",
+        "CAD1342E-CE04-1342-B6A2-A0FF5D1CFE49",
+        "1342kQz7WmXp4RtYv9LsNbHg",
+    ],
+)
+def test_the_digits_in_a_random_id_are_no_amount(found, an_id):
+    assert found(f"Job {an_id} cost $1,342.", f"See {an_id}.") == [("amount", "$1,342")]
+
+
+def test_the_id_of_a_call_is_no_source_of_an_amount(found):
+    messages = call("1342kQz7W"), ToolMessage("Done.", tool_call_id="1342kQz7W")
+    assert found("It cost $1,342.", *messages) == [("amount", "$1,342")]
+
+
+@pytest.mark.parametrize("said", ["1342CAD", "AED1342", "1342euros", "a3f0c2d,1342", "1342000.0"])
+def test_an_amount_that_looks_like_a_hash_or_stands_beside_one_is_read(found, said):
+    amount = "$1,342,000" if "000" in said else "$1,342"
+    assert found(f"It cost {amount}.", f"It was {said} in all.") == []
+
+
+@given(st.uuids())
+def test_no_uuid_holds_a_number(an_id):
+    for text in (str(an_id), str(an_id).upper()):
+        assert read_numbers(f"See {text}, for 12.") == {1200}
+        assert not list(find_amounts(text))
 
 
 def test_an_invented_amount_does_not_excuse_the_total_that_is_made_from_it(found):

@@ -39,6 +39,24 @@ def test_a_time_is_compared_by_its_meaning(found, spelling):
     assert found("She leaves at 15:30.", right) == []
 
 
+@pytest.mark.parametrize(
+    ("an_id", "wrong"),
+    [
+        ("05d25f0c-6529-467f-8feb-1c5c75e30536", "February 8"),
+        ("9dec6dcd0a2c66b6be8f5dbd3f2773c8", "December 9"),
+        ("43d119b4-1319-472a-8e09-1772539200be", "March 3, 2026"),
+        ("call_Y8KXihQzWm4RtYvLsNbH8pm", "8 PM"),
+    ],
+)
+def test_a_random_id_is_no_source_of_a_date(found, an_id, wrong):
+    assert found(f"It is {wrong}.", f"See {an_id}.") == [("date", wrong)]
+
+
+@pytest.mark.parametrize("said", ["24DEC26", "24dec2026"])
+def test_a_date_that_looks_like_a_hash_is_read(found, said):
+    assert found("It is December 24.", f"It leaves on {said}.") == []
+
+
 @pytest.mark.parametrize("wrong", ["3:30 AM", "June 24, 2025", "July 24", "9 PM"])
 def test_the_half_of_the_day_the_month_and_the_year_count(found, wrong):
     assert found(f"It is {wrong}.", *FLIGHT) == [("date", wrong)]
