@@ -3,7 +3,7 @@
 Marks live in users' checkpoints, so every version must stay readable. docs/formats.md specifies it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -121,9 +121,19 @@ def _read_mark(stored: object) -> tuple[Mark | None, str | None]:
             fault = fault if is_new_code else "damaged"
 
 
+def carries_inventions(messages: Iterable[BaseMessage]) -> bool:
+    """Tells whether the mark of any of the messages lists an invention."""
+    return any(mark.unsourced for mark in map(mark_of, messages) if mark)
+
+
 def is_derived(message: BaseMessage) -> bool:
     """Tells whether a compaction, ours or another's, made the message."""
     return MARK_KEY in message.additional_kwargs or role_of(message) is _SUMMARY
+
+
+def has_recall_tag(fields: Mapping[str, Any] | None) -> bool:
+    """Tells whether a tool's `metadata`, or a result's `artifact`, is that of the recall tool."""
+    return fields is not None and fields.get(MARK_KEY) == RECALL_TAG[MARK_KEY]
 
 
 def is_recalled(message: BaseMessage) -> bool:
@@ -131,7 +141,7 @@ def is_recalled(message: BaseMessage) -> bool:
     return (
         isinstance(message, ToolMessage)
         and isinstance(message.artifact, dict)
-        and message.artifact.get(MARK_KEY) == RECALL_TAG[MARK_KEY]
+        and has_recall_tag(message.artifact)
     )
 
 

@@ -15,7 +15,7 @@ from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.passages import read_passages
 from contextsage.errors import ConfigurationError
 from contextsage.formats.blocked import make_blocked_result
-from contextsage.formats.marks import MARK_KEY, PENDING_KEY, RECALL_TAG, mark_of
+from contextsage.formats.marks import PENDING_KEY, carries_inventions, has_recall_tag
 from contextsage.middleware.state import Rewrite
 
 OnInventedArgument = Literal["record", "block"]
@@ -82,7 +82,7 @@ def _check_call(request: ToolCallRequest) -> Steps[ToolMessage | None]:
     # A summary that was made during the last model call has not joined the history yet.
     if (pending := request.state.get(PENDING_KEY)) and (made := Rewrite.resume(pending, history)):
         history = made.apply(history)
-    if not any(mark.unsourced for mark in map(mark_of, history) if mark):
+    if not carries_inventions(history):
         return None
     if not (invented := (yield from offload(_find_invented, request, history))):
         return None
@@ -93,8 +93,7 @@ def _check_call(request: ToolCallRequest) -> Steps[ToolMessage | None]:
 def _is_harmless(request: ToolCallRequest) -> bool:
     """Tells whether the tool only recalls, asks or plans, which is how a value gets checked."""
     call = Call(request.tool_call["name"], request.tool_call["args"], Effect.UNKNOWN, turn=0)
-    metadata = (request.tool.metadata if request.tool else None) or {}
-    is_recall = metadata.get(MARK_KEY) == RECALL_TAG[MARK_KEY]
+    is_recall = request.tool is not None and has_recall_tag(request.tool.metadata)
     return is_recall or call.is_question or call.todos is not None
 
 

@@ -13,7 +13,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, Overwrite
 
 from contextsage._util.steps import Steps, offload
-from contextsage.formats.marks import MARK_KEY, PENDING_KEY, RECALL_TAG, mark_of
+from contextsage.formats.marks import PENDING_KEY, has_recall_tag, mark_of
 from contextsage.formats.messages import role_of
 from contextsage.middleware.compact import CompactionRequest, PlanRunner
 from contextsage.middleware.plan import plan
@@ -220,9 +220,7 @@ def _add_recall_hint(request: ModelRequest[Any]) -> ModelRequest[Any]:
 
 
 def _is_recall(tool: object) -> TypeGuard[BaseTool]:
-    return (
-        isinstance(tool, BaseTool) and (tool.metadata or {}).get(MARK_KEY) == RECALL_TAG[MARK_KEY]
-    )
+    return isinstance(tool, BaseTool) and has_recall_tag(tool.metadata)
 
 
 def _append_text(message: AnyMessage, text: str) -> AnyMessage:

@@ -17,9 +17,9 @@ from contextsage.analysis.passages import read_passages
 from contextsage.analysis.types import AgentContext
 from contextsage.formats.marks import (
     Mark,
+    carries_inventions,
     is_derived,
     mark_fault,
-    mark_of,
     ordinals_of,
 )
 from contextsage.records import CompactionKind, Limit, Location, TriggerReason
@@ -123,9 +123,8 @@ def prepare_input(
             index = positions.index(position)
             passages[index] = passages[index]._replace(unsourced=inventions)
     before = given.history[: positions[0]]
-    has_inventions = any(mark.unsourced for mark in map(mark_of, before) if mark)
     analysis = analyzer.analyze(
-        passages, given.context, read_passages(before) if has_inventions else ()
+        passages, given.context, read_passages(before) if carries_inventions(before) else ()
     )
     for index, source in enumerate(sources):
         is_misfit = index in analysis.state.log.earlier.unreadable

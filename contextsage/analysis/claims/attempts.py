@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from contextsage.analysis.calls.arguments import strip_command
 from contextsage.analysis.calls.call import FAILED, NO_RESULT, PREVIEW, REFUSED, Call
 from contextsage.analysis.calls.effects import Effect, split_name
 from contextsage.analysis.claims.evidence import Evidence
 from contextsage.analysis.claims.holdings import spell
-from contextsage.analysis.scan.tokens import Shape, find_tokens, find_whole, shape_of
+from contextsage.analysis.scan.tokens import find_identifiers, find_whole
 
 _VERBS = {
     # The verbs of tools' names, then the participles, then the nouns.
@@ -78,8 +79,7 @@ class Attempt(NamedTuple):
     @property
     def subject(self) -> str:
         """This is the first ID among its arguments, which is usually what it acts on."""
-        tokens = (token for token, _ in find_tokens(self.arguments, 0, len(self.arguments)))
-        return next((one for one in tokens if shape_of(one) is Shape.IDENTIFIER), "")
+        return next(find_identifiers(self.arguments), "")
 
     def is_about(self, ids: Iterable[str]) -> bool:
         """Tells whether its arguments hold one of the IDs."""
@@ -103,7 +103,7 @@ def _read_call(call: Call) -> Attempt:
         words = command[:2_000].split()
         verbs = frozenset(_VERB_OF[word] for word in words if word in _VERB_OF)
         verbs |= {TEST} if _TEST_RUN.search(command[:2_000]) else set()
-        if _COMPOUND.search(re.sub(r"\Acd \S+ && ", "", command)):  # any part may have failed
+        if _COMPOUND.search(strip_command(command)):  # any part may have failed
             shortfall = ""
     has_worked = not call.verdict and call.outcome.startswith("ok") and not command
     is_final = not _STILL_OPEN.search((call.result or "")[:20_000].lower())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from contextsage.analysis.claims.attempts import NOUNS, PARTICIPLES, TEST, Attempt, list_attempts
 from contextsage.analysis.claims.evidence import Evidence
 from contextsage.analysis.claims.holdings import Holdings, KnownRecord, spell
-from contextsage.analysis.scan.tokens import Shape, find_tokens, shape_of
+from contextsage.analysis.scan.tokens import find_identifiers
 from contextsage.analysis.types import Flag, Span
 from contextsage.records import FindingKind, Role
 
@@ -133,8 +133,7 @@ def _find_claims(sentence: str, clause: re.Match[str]) -> Iterator[tuple[_Wordin
 
 
 def _find_targets(text: str) -> list[str]:
-    tokens = (token for token, _ in find_tokens(text, 0, len(text)))
-    return list(dict.fromkeys(one for one in tokens if shape_of(one) is Shape.IDENTIFIER))
+    return list(dict.fromkeys(find_identifiers(text)))
 
 
 def _may_stand_in(attempt: Attempt, verb: str) -> bool:

@@ -4,7 +4,7 @@ import re
 
 from contextsage.analysis.scan.tokens import Shape, find_tokens, shape_of
 from contextsage.analysis.text.secrets import find_secrets
-from contextsage.analysis.text.sentences import find_sentences
+from contextsage.analysis.text.sentences import split_sentences
 from contextsage.formats.fingerprints import normalize
 
 _QUOTED = re.compile(r"""(?<!\w)(["'`])([^"'`\n]{1,80})\1""")
@@ -16,7 +16,7 @@ def query_keys(text: str) -> list[str]:
     values = [token for token, shape in shaped if shape and shape > Shape.SMALL]
     texts = [
         text,
-        *(text[start:end] for start, end in find_sentences(text)),
+        *split_sentences(text),
         *(text[secret.start : secret.end] for secret in find_secrets(text)),
         *(match[2] for match in _QUOTED.finditer(text)),
         # Beside a real value, a small number is a count or a day and would only add noise.

@@ -171,6 +171,12 @@ def find_tokens(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
             yield token, at
 
 
+def find_identifiers(text: str) -> Iterator[str]:
+    """Yields the tokens that have an identifier's shape, in order."""
+    tokens = (token for token, _ in find_tokens(text, 0, len(text)))
+    return (token for token in tokens if shape_of(token) is Shape.IDENTIFIER)
+
+
 def parts_of(value: str, shape: Shape) -> list[tuple[str, int]]:
     """Returns the parts that a compound value can be looked up by, with their offsets.
 

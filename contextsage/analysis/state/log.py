@@ -35,6 +35,9 @@ from contextsage.analysis.text.secrets import mentions_secret
 from contextsage.analysis.types import AgentContext, Passage, Span, Unit
 from contextsage.records import Role
 
+EDIT_NOTE = "edited_by"
+"""This key is added to the arguments of a call that a reviewer changed."""
+
 _MOST_IDS = 8
 _LONGEST_TODO = 160
 _FINISHED = frozenset({"completed", "complete", "done", "cancelled", "canceled"})
@@ -192,7 +195,7 @@ class Log:
             try:
                 call.name, call.arguments = (
                     edit[1],
-                    {**json.loads(edit[2]), "edited_by": "reviewer"},
+                    {**json.loads(edit[2]), EDIT_NOTE: "reviewer"},
                 )
                 text = text[edit.end() :]
             except (ValueError, RecursionError):

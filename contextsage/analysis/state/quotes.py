@@ -22,7 +22,7 @@ from contextsage.analysis.text.brevity import (
     cut_at,
     flatten,
 )
-from contextsage.analysis.text.sentences import find_sentences
+from contextsage.analysis.text.sentences import find_sentences, split_sentences
 from contextsage.analysis.types import Span
 from contextsage.records import FactKind, Role
 
@@ -163,7 +163,7 @@ def weigh(text: str, statements: Sequence[tuple[FactKind, str]]) -> LineKind:
     """Decides how long a message outlasts others, from its statements' kinds and texts."""
     if any(kind is FactKind.INSTRUCTION and is_lasting(said) for kind, said in statements):
         return LineKind.RULE
-    tells = (text[start:end] for start, end in find_sentences(text, 0, _SHORT_CHARACTERS))
+    tells = split_sentences(text, 0, _SHORT_CHARACTERS)
     return LineKind.WISH if statements or any(map(_may_tell_a_wish, tells)) else LineKind.SAID
 
 

@@ -69,6 +69,11 @@ def find_sentences(text: str, start: int = 0, end: int | None = None) -> Iterato
         yield span
 
 
+def split_sentences(text: str, start: int = 0, end: int | None = None) -> list[str]:
+    """Returns the text of each sentence that `find_sentences` finds."""
+    return [text[first:last] for first, last in find_sentences(text, start, end)]
+
+
 def _trim_span(text: str, start: int, end: int) -> tuple[int, int] | None:
     rest = text[start:end].lstrip()
     start = end - len(rest)

@@ -12,7 +12,7 @@ from contextsage.analysis.state.carried import read_earlier_state
 from contextsage.analysis.state.quotes import USER, Quote, find_question
 from contextsage.analysis.statements.own_words import find_own_words, find_spoken, subtract
 from contextsage.analysis.text.brevity import flatten
-from contextsage.analysis.text.sentences import find_sentences
+from contextsage.analysis.text.sentences import find_sentences, split_sentences
 from contextsage.analysis.types import Passage, Span
 from contextsage.pipeline.checkers.protocol import EvidencePiece
 from contextsage.records import Role
@@ -170,5 +170,5 @@ def _drop_inventions(text: str, inventions: Inventions) -> str:
     held = [value for value in inventions if value in text]
     if not held:
         return text
-    sentences = (text[start:end] for start, end in find_sentences(text))
+    sentences = split_sentences(text)
     return "\n".join(one for one in sentences if all(find_whole(one, value) < 0 for value in held))

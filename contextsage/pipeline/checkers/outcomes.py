@@ -2,7 +2,7 @@
 
 import re
 
-from contextsage.analysis.text.sentences import find_sentences
+from contextsage.analysis.text.sentences import split_sentences
 from contextsage.pipeline.checkers.protocol import EvidencePiece
 from contextsage.records import Role
 from contextsage.search.query import Term, TermWeight, parse_query
@@ -33,16 +33,14 @@ _PHRASE_BREAK = re.compile(r":\s|,\s(?=with|and|but|so|leaving)|\s(?=with |for \
 
 def find_outcomes(statement: str) -> list[str]:
     """Gives the phrases of a statement that tell the present state of some work."""
-    phrases = _PHRASE_BREAK.split(statement)
-    return [one for one in phrases if _OUTCOME.search(one) and not _OTHER_TIME.search(one)]
+    return list(filter(_tells_an_outcome, _PHRASE_BREAK.split(statement)))
 
 
 def find_reports(piece: EvidencePiece) -> list[str]:
     """Gives the sentences in which an agent, a tool or a summary tells an outcome."""
     if piece.role in (Role.USER, Role.SYSTEM):
         return []
-    sentences = (piece.text[start:end] for start, end in find_sentences(piece.text))
-    return [one for one in sentences if _OUTCOME.search(one) and not _OTHER_TIME.search(one)]
+    return list(filter(_tells_an_outcome, split_sentences(piece.text)))
 
 
 def find_topic(outcome: str) -> list[Term]:
@@ -50,3 +48,7 @@ def find_topic(outcome: str) -> list[Term]:
     fillers = {one.spellings for one in parse_query(outcome) if one.weight is TermWeight.FILLER}
     terms = parse_query(_NO_TOPIC.sub(" ", outcome))
     return [one for one in terms if one.weight is TermWeight.WHOLE and one.spellings not in fillers]
+
+
+def _tells_an_outcome(text: str) -> bool:
+    return bool(_OUTCOME.search(text)) and not _OTHER_TIME.search(text)

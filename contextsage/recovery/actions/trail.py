@@ -13,6 +13,7 @@ from contextsage.analysis.calls.call import Call
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.facts.index import FactIndex
 from contextsage.analysis.facts.secrecy import KnownSecrets
+from contextsage.analysis.state.log import EDIT_NOTE
 from contextsage.analysis.types import Passage
 from contextsage.errors import NotFoundError
 from contextsage.formats.blocked import is_blocked
@@ -34,7 +35,6 @@ _OUTCOMES = {
     verdicts.NO_RESULT: CallOutcome.NO_RESULT,
     verdicts.NOTHING_FOUND: CallOutcome.NOTHING_FOUND,
 }
-_EDIT_NOTE = "edited_by"
 
 
 class _Run(NamedTuple):
@@ -119,7 +119,7 @@ class Trail:
         for answer in sorted(call.answers.values(), key=lambda answer: answer.step.number):
             ran = self._judge(call, answer)
             fields = self._list_fields(call, answer, _find_outcome(ran, answer))
-            if _EDIT_NOTE in ran.arguments and _EDIT_NOTE not in call.arguments:
+            if EDIT_NOTE in ran.arguments and EDIT_NOTE not in call.arguments:
                 yield _Run({**fields, "outcome": CallOutcome.EDITED}, call.values)
                 yield _Run({**fields, "tool": ran.name}, _list_edited_values(call, ran, answer))
             else:
@@ -164,7 +164,7 @@ def _list_edited_values(call: TracedCall, ran: Call, answer: Answer) -> list[Tra
     """A value that the reviewer left keeps its origin, and the others are the reviewer's."""
     written = {repr(value.leaf.value): value for value in call.values}
     reviewer = Giver(Origin.USER, answer.message.id or None)
-    arguments = {name: one for name, one in ran.arguments.items() if name != _EDIT_NOTE}
+    arguments = {name: one for name, one in ran.arguments.items() if name != EDIT_NOTE}
     values = []
     for leaf in list_values(arguments):
         if kept := written.get(repr(leaf.value)):

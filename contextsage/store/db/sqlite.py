@@ -197,7 +197,7 @@ def _execute_when_free(driver: sqlite3.Connection, statement: str, seconds: floa
     """Retries a statement until the database is free.
 
     SQLite's own wait looks ever less often, so busy writers starve the one that came first.
-    sQLite's own wait looks ever less often, so busy writers starve the one that came first."""
+    """
     deadline = time.monotonic() + seconds
     with _busy_timeout(driver, 0):
         while True:

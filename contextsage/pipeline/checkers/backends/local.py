@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 
 from contextsage._util.steps import Steps
-from contextsage.analysis.scan.tokens import Shape, find_tokens, shape_of
+from contextsage.analysis.scan.tokens import find_identifiers
 from contextsage.analysis.text.brevity import flatten
-from contextsage.analysis.text.sentences import find_sentences
+from contextsage.analysis.text.sentences import split_sentences
 from contextsage.errors import ConfigurationError
 from contextsage.pipeline.checkers.backends.entailment import EntailmentModel, load_entailment_model
 from contextsage.pipeline.checkers.consent import find_wishes
@@ -99,14 +99,13 @@ def _judge_whole(model: EntailmentModel, claim: Claim) -> Judgement:
 
 def _shares_record(claim: str, text: str) -> bool:
     """A text that has none of the claim's IDs may be about another order or booking."""
-    tokens = (token for token, _ in find_tokens(claim, 0, len(claim)))
-    ids = [token for token in tokens if shape_of(token) is Shape.IDENTIFIER]
+    ids = list(find_identifiers(claim))
     return not ids or any(one.casefold() in text.casefold() for one in ids)
 
 
 def _is_restated(model: EntailmentModel, claim: str, pieces: Sequence[EvidencePiece]) -> bool:
     """Tells whether the closest sentence says the same. Its neighbour may be a contrast."""
-    sentences = [one for piece in pieces for one in _split_sentences(piece.text)]
+    sentences = [one for piece in pieces for one in split_sentences(piece.text)]
     shares = _share_words(claim, sentences)
     closest = max(range(len(sentences)), key=lambda at: (shares[at], at))
     return model.score(strip_markup(sentences[closest]), claim).support >= _SURE
@@ -134,7 +133,7 @@ def _find_last_report(outcome: str, pieces: Sequence[EvidencePiece]) -> tuple[in
 
 def _find_refusals(model: EntailmentModel, claim: Claim) -> Iterator[Judgement]:
     """Sets each wish against the user's sentences about it. One that bears it out is enough."""
-    said = [(piece, one) for piece in claim.evidence for one in _split_sentences(piece.text)]
+    said = [(piece, one) for piece in claim.evidence for one in split_sentences(piece.text)]
     texts = [f"{piece.asked * piece.text.startswith(one)} {one}" for piece, one in said]
     for wish in find_wishes(claim.text):
         shares = _share_words(wish.split(maxsplit=3)[-1], texts, least=1)
@@ -148,7 +147,7 @@ def _find_refusals(model: EntailmentModel, claim: Claim) -> Iterator[Judgement]:
 
 def _find_quotation(model: EntailmentModel, claim: str, text: str) -> str:
     """Gives the sentence of `text` that contradicts the claim by itself, or else all of it."""
-    sentences = _split_sentences(text)
+    sentences = split_sentences(text)
     ranked = sorted(zip(_share_words(claim, sentences), sentences, strict=True), reverse=True)
     for share, sentence in ranked[:_CLOSEST_SENTENCES]:
         if share and model.score(strip_markup(sentence), claim).contradiction >= _SURE:
@@ -167,10 +166,6 @@ def _show(piece: EvidencePiece, text: str, names_speakers: bool) -> str:
     if not names_speakers:
         return f"{asked} {text}".strip()
     return f'The assistant asked: "{asked}" ' * bool(asked) + f'The user said: "{text}"'
-
-
-def _split_sentences(text: str) -> list[str]:
-    return [text[start:end] for start, end in find_sentences(text)]
 
 
 def _share_words(claim: str, texts: Sequence[str], least: int = 2) -> list[float]:
