@@ -144,6 +144,9 @@ class Limit(StoredEnum):
     REQUEST_SIZE = "request_size"
     SUMMARY_RECORD = "summary_record"  # the record inside an earlier summary is damaged or newer
     FINDINGS = "findings"  # the rules did not check all of the summary
+    SUMMARY_CUT_OFF = "summary_cut_off"  # a reply of the model ended early, and was not used
+    SUMMARY_REFUSED = "summary_refused"  # the model refused, or a filter stopped its reply
+    SUMMARY_SIZE = "summary_size"  # the model's text was too long, and was cut
 
 
 class FindingKind(StoredEnum):
@@ -213,6 +216,7 @@ class Mention(Value):
     """This names the compaction that replaced the message."""
     message_id: str | None
     role: Role
+    """This says whose words they are: a tool's, if the message quotes a result or a document."""
     position: int
     ordinal: int
     checkpoint_ns: str
@@ -302,6 +306,8 @@ class Compaction(Value):
     model_output_tokens: int | None = None
     latency_ms: int | None = None
     """This is how long the compaction took."""
+    rendering_version: int = 1
+    """The spans of its mentions point into this version of the messages' rendering."""
 
     def __hash__(self) -> int:
         # Pydantic would hash every field, and `labels` has no hash.

@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 import yaml
 
-from tests.middleware.providers import OpenAI
+from tests.middleware.providers.chat_apis import OpenAI
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"

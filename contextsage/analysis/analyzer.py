@@ -15,6 +15,7 @@ from contextsage.analysis.facts.must_keep import MustKeepRules
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.folding.custom import Parser
 from contextsage.analysis.folding.fold import TextFolder
+from contextsage.analysis.folding.quoted import fold_passage
 from contextsage.analysis.folding.shortening import blank_marker_counts
 from contextsage.analysis.scan.tokens import blank_escapes
 from contextsage.analysis.state.carried import read_earlier_state
@@ -155,7 +156,7 @@ class Analyzer:
             if passage.role == "summary":  # only what it carries is known to be true
                 folds.append(Folded(content, ()))
                 continue
-            folds.append(fold := self.folder.fold(content))
+            folds.append(fold := fold_passage(passage, self.folder.fold))
             if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:
                 secrets.expect_more()
                 speeches[at] = Speech(passage.sent, (), ())

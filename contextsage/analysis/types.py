@@ -1,5 +1,6 @@
 """The values that the analysis takes and gives: passages, their units, and facts."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from types import MappingProxyType
@@ -9,6 +10,9 @@ from contextsage.formats.marks import Mark
 from contextsage.records import CheckerKind, Disposition, FactKind, FindingKind, Limit, Role
 
 Span = tuple[int, int]
+
+NO_CALL = "(no call)"
+"""This stands for the call's ID of a document or a citation, which is read like a result."""
 
 SENTENCE_KINDS = frozenset({FactKind.INSTRUCTION, FactKind.CORRECTION, FactKind.REMARK})
 
@@ -82,6 +86,33 @@ class Passage(NamedTuple):
     """These are the texts of the inventions that a summary made or carries on."""
     reasoning: str = ""
     """A model's reasoning holds no facts, but a value in it is no invention either."""
+
+    @property
+    def quoted(self) -> Sequence[Span]:
+        """These parts of a user's or the assistant's message are a tool's or a document's words."""
+        if not self.results or self.role is Role.TOOL:
+            return ()
+        return [span for _, span, _ in self.results]
+
+    @property
+    def own_text(self) -> str:
+        """This is the content without the `quoted` parts."""
+        return "".join(
+            self.text[start:end] for start, end, role in self.divide() if role is self.role
+        )
+
+    def divide(self) -> list[tuple[int, int, Role]]:
+        """Divides the content into stretches, each with the role whose words it is."""
+        stretches, done = [], 0
+        for start, end in self.quoted:
+            stretches += [(done, start, self.role), (start, end, Role.TOOL)]
+            done = end
+        return [one for one in (*stretches, (done, self.content_end, self.role)) if one[0] < one[1]]
+
+    def role_at(self, position: int) -> Role:
+        """Tells whose words stand at `position` of the text."""
+        after = bisect_right(self.results, position, key=lambda result: result[1][0])
+        return Role.TOOL if after and position < self.results[after - 1][1][1] else self.role
 
     @property
     def is_fold(self) -> bool:

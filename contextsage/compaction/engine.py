@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypedDict
 
 from langchain_core.messages import BaseMessage
-from langchain_core.messages.utils import count_tokens_approximately
 from opentelemetry import trace
 
 from contextsage._util.steps import Steps, offload
@@ -24,7 +23,7 @@ from contextsage.pipeline.summarize import ChunkedSummarizer
 from contextsage.records import Location, TriggerReason
 from contextsage.store.api import ThreadId
 from contextsage.telemetry import note_fields
-from contextsage.tokens import TokenCounter, make_text_counter
+from contextsage.tokens import TokenCounter, choose_counter, estimate_tokens, make_text_counter
 
 
 class Options(TypedDict, total=False):
@@ -52,7 +51,7 @@ class Engine:
         recorder = None if store is None else Recorder(store, options.get("on_store_error", "warn"))
         # Nobody else can close a store that was named by URL or path.
         self._opened = recorder.store if recorder and recorder.store is not store else None
-        self.counter = options.get("token_counter", count_tokens_approximately)
+        self.counter = choose_counter(options.get("token_counter", estimate_tokens))
         self.count = make_text_counter(self.counter)
         analyzer = Analyzer(identifier_patterns=options.get("identifier_patterns"))
         reviewer = Reviewer.from_options(options.get("checker"), options.get("on_finding", "note"))

@@ -15,6 +15,7 @@ from contextsage._util.workers import run_in_worker
 from contextsage.compaction.engine import Engine, Options
 from contextsage.compaction.results import WindowStats
 from contextsage.errors import ConfigurationError, ModelError
+from contextsage.formats.marks import count_stale
 from contextsage.formats.messages import call_ids
 from contextsage.formats.openai import read_message
 from contextsage.pipeline.compactors import SummaryBudget, SummaryCompactor
@@ -22,6 +23,7 @@ from contextsage.pipeline.compose import summary_text
 from contextsage.pipeline.cuts import replaceable, rewrite_history, safe_cuts
 from contextsage.pipeline.model import GenerateTextFn, ModelCaller
 from contextsage.pipeline.record import Draft
+from contextsage.pipeline.stale_replies import without_response_id
 from contextsage.sources.window_storage import WindowStorage
 from contextsage.telemetry import compaction_span, note_failure, note_fields
 
@@ -95,6 +97,11 @@ class WindowState:
         )
 
 
+def _as_request(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    stale = count_stale(messages)
+    return [*map(without_response_id, messages[:stale]), *messages[stale:]]
+
+
 def _last_cut(messages: Sequence[BaseMessage]) -> int:
     """The newest message always stays, and so does a call whose results may still come."""
     answered: set[str | None] = set()
@@ -162,11 +169,11 @@ class SlidingWindow:
 
     def get_messages(self) -> list[BaseMessage]:
         """Gives what to send to the model: the summary, then the window."""
-        return list(run(self._load()).messages)
+        return _as_request(run(self._load()).messages)
 
     async def aget_messages(self) -> list[BaseMessage]:
         """This is the async twin of `get_messages`."""
-        return list((await arun(self._load())).messages)
+        return _as_request((await arun(self._load())).messages)
 
     def get_stats(self) -> WindowStats:
         """Gives the counts so far, over restarts too."""

@@ -126,6 +126,14 @@ def carries_inventions(messages: Iterable[BaseMessage]) -> bool:
     return any(mark.unsourced for mark in map(mark_of, messages) if mark)
 
 
+def count_stale(history: Sequence[BaseMessage]) -> int:
+    """Counts the messages at the start that were there at the history's latest compaction."""
+    marks = (
+        (at, mark_of(one)) for at, one in enumerate(history) if MARK_KEY in one.additional_kwargs
+    )
+    return max((at + mark.kept + 1 for at, mark in marks if mark), default=0)
+
+
 def is_derived(message: BaseMessage) -> bool:
     """Tells whether a compaction, ours or another's, made the message."""
     return MARK_KEY in message.additional_kwargs or role_of(message) is _SUMMARY

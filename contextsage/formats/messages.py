@@ -4,16 +4,16 @@ Stored spans and digests depend on the output of `render` and `canonical_bytes` 
 to either is a new format version. docs/formats.md specifies them.
 """
 
-import json
 from collections.abc import Iterator, Mapping
-from json.encoder import encode_basestring
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
 
+from contextsage.formats.blocks import read_block
+from contextsage.formats.json_values import dump_json, limit_depth, to_json_types
 from contextsage.records import Role
 
-RENDERING_VERSION = 1
+RENDERING_VERSION = 2
 SUMMARY_PREFIX = "Here is a summary of the conversation to date:"
 
 _ROLES = {
@@ -27,10 +27,17 @@ _ROLES = {
     "tool": Role.TOOL,
     "function": Role.TOOL,
 }
-REASONING_BLOCKS = frozenset({"thinking", "redacted_thinking", "reasoning", "reasoning_content"})
-# Providers repeat a message's `tool_calls` among its content blocks.
-_UNRENDERED_BLOCKS = REASONING_BLOCKS | {"tool_use", "tool_call", "function_call"}
-_encode = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
+_UNRENDERED_IN_V1 = frozenset(
+    [
+        "thinking",
+        "redacted_thinking",
+        "reasoning",
+        "reasoning_content",
+        "tool_use",
+        "tool_call",
+        "function_call",
+    ]
+)
 
 
 def role_of(message: BaseMessage) -> Role:
@@ -47,33 +54,41 @@ def role_of(message: BaseMessage) -> Role:
 
 
 def content_text(message: BaseMessage) -> str:
-    """Returns the content as text: a line per block, with placeholders such as `[image]`."""
-    content = message.content
-    return content if isinstance(content, str) else "\n".join(_render_blocks(content))
-
-
-def arguments_text(message: BaseMessage) -> str:
-    """Returns the tool-call arguments as `key: value` lines in key order, strings unescaped."""
-    if not (isinstance(message, AIMessage) and (message.tool_calls or message.invalid_tool_calls)):
-        return ""
-    lines = [
-        line
-        for call in message.tool_calls
-        for line in _render_leaves("", _convert_to_json_types(call["args"]))
-    ]
-    lines += [call["args"] for call in message.invalid_tool_calls if call["args"]]
-    return "\n".join(lines)
+    """Returns the content as text, with placeholders such as `[image]`."""
+    if isinstance(content := message.content, str):
+        return content
+    return "\n".join(piece.text for block in content for piece in read_block(block))
 
 
 def render_arguments(arguments: Mapping[str, Any]) -> str:
-    """Returns the arguments of one call as `arguments_text` has them."""
-    return "\n".join(_render_leaves("", _convert_to_json_types(arguments)))
+    """Returns one call's arguments as `key: value` lines in key order, with strings unescaped."""
+    return "\n".join(_render_leaves("", to_json_types(limit_depth(arguments))))
 
 
-def render(message: BaseMessage) -> str:
-    """Returns the text that the spans of mentions point into: the content, then the arguments."""
-    content, arguments = content_text(message), arguments_text(message)
-    return f"{content}\n{arguments}" if content and arguments else content or arguments
+def render(message: BaseMessage, version: int = RENDERING_VERSION) -> str:
+    """Returns the text that the spans of mentions point into: the content, then the arguments.
+
+    A stored span needs the `version` that its record names.
+    """
+    if version == 1 and not isinstance(message.content, str):
+        content = "\n".join(_render_blocks_v1(message.content))
+    else:
+        content = content_text(message)
+    if not (isinstance(message, AIMessage) and (message.tool_calls or message.invalid_tool_calls)):
+        return content
+    given = (call["args"] for call in message.tool_calls)
+    lines = [
+        line
+        for arguments in (given if version == 1 else map(limit_depth, given))
+        for line in _render_leaves("", to_json_types(arguments))
+    ]
+    lines += [call["args"] for call in message.invalid_tool_calls if call["args"]]
+    return "\n".join([content, *lines] if content else lines)
+
+
+def is_screenshot(message: BaseMessage) -> bool:
+    """Tells whether it is the result of OpenAI's computer tool, whose content is an image's URL."""
+    return message.additional_kwargs.get("type") == "computer_call_output"
 
 
 def call_ids(message: BaseMessage) -> list[str | None]:
@@ -88,36 +103,31 @@ def canonical_bytes(message: BaseMessage) -> bytes:
     kind, calls, reply = message.type, "[]", "null,null"
     if isinstance(message, AIMessage):
         if made := message.tool_calls + message.invalid_tool_calls:
-            calls = _dump([[call["id"], call["name"], call["args"]] for call in made])
+            calls = dump_json([[call["id"], call["name"], call["args"]] for call in made])
     elif isinstance(message, ToolMessage):
-        reply = f"{_dump(message.tool_call_id)},{_dump(message.status)}"
+        reply = f"{dump_json(message.tool_call_id)},{dump_json(message.status)}"
     elif isinstance(message, ChatMessage):
         kind = f"chat:{message.role}"
-    text = f"[{_dump(kind)},{_dump(message.content)},{calls},{_dump(message.name)},{reply}]"
+    content, name = dump_json(message.content), dump_json(message.name)
+    text = f"[{dump_json(kind)},{content},{calls},{name},{reply}]"
     # Checkpointers turn a lone surrogate into "?", as "replace" does.
     return text.encode("utf-8", "replace")
 
 
-def _dump(value: Any) -> str:
-    if isinstance(value, str):  # the encoder takes ten times as long to get there
-        return encode_basestring(value)
-    return "null" if value is None else _encode(_convert_to_json_types(value))
-
-
-def _render_blocks(blocks: list[Any]) -> Iterator[str]:
+def _render_blocks_v1(blocks: list[Any]) -> Iterator[str]:
     for block in blocks:
         if not isinstance(block, Mapping):
             yield str(block)
-        elif (kind := block.get("type")) in _UNRENDERED_BLOCKS:
+        elif (kind := block.get("type")) in _UNRENDERED_IN_V1:
             continue
         elif isinstance(text := block.get("text", block.get("content")), str):
             yield text
         elif isinstance(text, list):
-            yield from _render_blocks(text)
+            yield from _render_blocks_v1(text)
         elif "json" in block:
-            yield _dump(block["json"])
+            yield dump_json(block["json"])
         elif kind is None:
-            yield _dump(block)
+            yield dump_json(block)
         else:
             yield f"[{kind}]"
 
@@ -130,17 +140,4 @@ def _render_leaves(path: str, value: Any) -> Iterator[str]:
         for item in value:
             yield from _render_leaves(path, item)
     else:
-        yield f"{path}: {value if isinstance(value, str) else _dump(value)}"
-
-
-def _convert_to_json_types(value: Any) -> Any:
-    """Converts `value` recursively to the types that JSON has."""
-    if value is None or isinstance(value, (str, int, float)):
-        return value
-    if isinstance(value, (list, tuple)):
-        return list(map(_convert_to_json_types, value))
-    if isinstance(value, (dict, Mapping)):
-        return {str(key): _convert_to_json_types(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(_convert_to_json_types, value), key=_encode)
-    return value.hex() if isinstance(value, bytes | bytearray) else str(value)
+        yield f"{path}: {value if isinstance(value, str) else dump_json(value)}"

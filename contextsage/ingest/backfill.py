@@ -5,7 +5,6 @@ from datetime import datetime
 from functools import cache, partial
 
 from langchain_core.messages import BaseMessage
-from langchain_core.messages.utils import count_tokens_approximately
 
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
@@ -23,6 +22,7 @@ from contextsage.sources.base import MessageSource
 from contextsage.store import ProvenanceStore
 from contextsage.store.internal import RecordLog
 from contextsage.store.queries.traces import may_be_origin
+from contextsage.tokens import estimate_tokens
 
 _Observe = Callable[[], ObservedCompaction | str]
 
@@ -40,7 +40,7 @@ class ThreadBackfill:
         self.found, self.added = False, 0
         self.problems: list[Problem] = []
         self._store, self._record_log, self._thread_id = store, RecordLog(store), thread_id
-        self._pipeline = Pipeline(analyzer, count_tokens_approximately, Recorder(store, "raise"))
+        self._pipeline = Pipeline(analyzer, estimate_tokens, Recorder(store, "raise"))
         self._records = ThreadRecords(self._record_log.records(thread_id))
         self._inventions: dict[Identity, Sequence[str]] = {}
 

@@ -15,13 +15,14 @@ from contextsage.errors import ModelError
 from contextsage.events import SummarizationEvent
 from contextsage.middleware.plan import Plan
 from contextsage.middleware.state import Rewrite
-from contextsage.middleware.triggers import without_usage
+from contextsage.middleware.usage import without_usage
 from contextsage.pipeline.compactors import FoldCompactor, SummaryBudget, SummaryCompactor
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput, SourceLocation
 from contextsage.pipeline.record import Draft
+from contextsage.pipeline.replies import limits_behind
 from contextsage.pipeline.run import Compactor, Outcome, Pipeline
 from contextsage.pipeline.summarize import ChunkedSummarizer
-from contextsage.records import RecoveryStatus, TriggerReason, ValidationStatus
+from contextsage.records import Limit, RecoveryStatus, TriggerReason, ValidationStatus
 from contextsage.telemetry import compaction_span, note_event, note_failure
 
 Hook = Callable[[SummarizationEvent], object]
@@ -32,6 +33,9 @@ _SMALLEST_SUMMARY = 200
 # The working state, and the quoted request, each stay within this part of what they compete for.
 _STATE_SHARE = 1 / 3
 _REQUEST_SHARE = 1 / 2
+# The model's text may fill the history to this part of the trigger, which leaves room to work.
+_FILL = 2 / 3
+_LEAST_NARRATIVE_SHARE = 1 / 4
 
 
 class CompactionRequest(NamedTuple):
@@ -41,6 +45,8 @@ class CompactionRequest(NamedTuple):
     plan: Plan
     tokens: int
     room: int
+    scale: float = 1.0
+    """The provider counts this many tokens for each of the counter's, in which `plan` is."""
 
     @property
     def can_wait(self) -> bool:
@@ -71,21 +77,25 @@ class PlanRunner:
 
         def measure(drafts: Sequence[Draft]) -> tuple[int, int]:
             after = without_usage(_rewrite_of(drafts).apply(history))
-            return request.tokens, counter(after) if drafts else request.tokens
+            return request.tokens, round(
+                counter(after) * request.scale
+            ) if drafts else request.tokens
 
         with compaction_span("middleware") as span:
             given = CompactionInput(history, location, request.reason, context)
-            compactors = self._choose_compactors(request, location.thread_id, span)
+            failures: list[ModelError] = []
+            compactors = self._choose_compactors(request, location.thread_id, span, failures)
             outcome = yield from self.pipeline.run(given, compactors, measure)
-            event = _make_event(request, outcome, started)
+            event = _make_event(request, outcome, failures, started)
             note_event(span, event)
         self._tell(event)
         return _rewrite_of(outcome.drafts) if outcome.drafts else None
 
     def _choose_compactors(
-        self, request: CompactionRequest, thread_id: str, span: Span
+        self, request: CompactionRequest, thread_id: str, span: Span, failures: list[ModelError]
     ) -> list[Compactor]:
         def on_failure(error: ModelError) -> bool:
+            failures.append(error)
             consequence = (
                 "stays as it is" if request.can_wait else "is trimmed to its working state"
             )
@@ -104,16 +114,20 @@ class PlanRunner:
         return [summary, *folds] if plan.replaced else folds
 
     def _divide_room(self, request: CompactionRequest, prepared: PreparedInput) -> SummaryBudget:
-        plan = request.plan
-        free = request.room - plan.kept_tokens + plan.freed_tokens
+        plan, trigger_tokens = request.plan, self.trigger_tokens / request.scale
+        free = int(request.room / request.scale) - plan.kept_tokens + plan.freed_tokens
         total = max(max(free, 0) + self.summary_reserve, _SMALLEST_SUMMARY)
         state = self.fact_budget
         if state is None:
-            wanted = prepared.analysis.default_budget(max(request.tokens - plan.kept_tokens, 0))
+            wanted = prepared.analysis.default_budget(
+                max(int(request.tokens / request.scale) - plan.kept_tokens, 0)
+            )
             # A state that took all the free room would bring the next compaction at once.
-            most = min(int(self.trigger_tokens * _STATE_SHARE), free // 2)
+            most = min(int(trigger_tokens * _STATE_SHARE), free // 2)
             state = min(wanted, max(most, _SMALLEST_SUMMARY))
-        return SummaryBudget(total, state, request=int(total * _REQUEST_SHARE))
+        left = trigger_tokens * _FILL - plan.kept_tokens + plan.freed_tokens - state
+        narrative = int(max(left, trigger_tokens * _LEAST_NARRATIVE_SHARE, _SMALLEST_SUMMARY))
+        return SummaryBudget(total, state, int(total * _REQUEST_SHARE), narrative)
 
     def _tell(self, event: SummarizationEvent) -> None:
         if self.hook is None:
@@ -131,11 +145,14 @@ def _rewrite_of(drafts: Sequence[Draft]) -> Rewrite:
     )
 
 
-def _make_event(request: CompactionRequest, outcome: Outcome, started: float) -> SummarizationEvent:
+def _make_event(
+    request: CompactionRequest, outcome: Outcome, failures: Sequence[ModelError], started: float
+) -> SummarizationEvent:
     drafts, first, plan = outcome.drafts, outcome.prepared[0], request.plan
     analyses = [prepared.analysis for prepared in outcome.prepared]
     mark = drafts[0].mark if drafts else None
     kept_tokens, history = plan.kept_tokens - plan.freed_tokens, first.given.history
+    skipped = [*(draft.mark.skipped for draft in drafts), *map(limits_behind, failures)]
     return SummarizationEvent(
         summary_id=mark.summary_id if mark else None,
         generation=first.given.generation,
@@ -157,7 +174,7 @@ def _make_event(request: CompactionRequest, outcome: Outcome, started: float) ->
         checker_status=drafts[0].review.checker_status if drafts else None,
         folded_messages=len(plan.folds),
         content_kinds=tuple(sorted({kind for one in analyses for kind in one.content_kinds})),
-        skipped=tuple(sorted({limit for draft in drafts for limit in draft.mark.skipped})),
+        skipped=tuple(sorted(set[Limit]().union(*skipped))),
         latency_ms=(time.perf_counter() - started) * 1000,
         recorded=outcome.recorded,
         validation_status=mark.validation_status if mark else ValidationStatus.SKIPPED,

@@ -1,7 +1,7 @@
 """Does the middleware's work at each step of an agent, for sync and async runs alike."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -17,16 +17,17 @@ from contextsage.formats.marks import PENDING_KEY, has_recall_tag, mark_of
 from contextsage.formats.messages import role_of
 from contextsage.middleware.compact import CompactionRequest, PlanRunner
 from contextsage.middleware.plan import plan
-from contextsage.middleware.state import Backoff, Rewrite, State
-from contextsage.middleware.triggers import Triggers, without_stale_usage, without_usage
+from contextsage.middleware.replay import CallModel, Replay
+from contextsage.middleware.state import REFUSED_KEY, Backoff, Rewrite, State
+from contextsage.middleware.triggers import Triggers
+from contextsage.middleware.usage import Size, measure, without_stale_usage, without_usage
 from contextsage.pipeline.budget import ContextBudget
-from contextsage.pipeline.model import is_overflow
 from contextsage.pipeline.prepare import SourceLocation
+from contextsage.pipeline.provider_errors import is_overflow
 from contextsage.records import Location, Role, TriggerReason
 from contextsage.tokens import TokenCounter
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
-CallModel = Callable[[ModelRequest[Any]], Steps[ModelResponse[Any]]]
 
 _LONGEST_BACKOFF_STEPS = 32
 _UNMEASURED = -1
@@ -39,6 +40,8 @@ class Supervisor:
 
     triggers: Triggers
     window: ContextBudget
+    ceiling: int
+    """A request that is larger is compacted, whatever the triggers say."""
     runner: PlanRunner
 
     def before_model(self, state: State, runtime: Runtime[Any]) -> Steps[dict[str, Any] | None]:
@@ -79,8 +82,9 @@ class Supervisor:
         if overhead > known_overhead:
             due = yield from offload(self._assess, history, overhead, window_only=True)
             rewrite = yield from self._compact_now(request, due)
+        replay = Replay(request.state.get(REFUSED_KEY))
         try:
-            response = yield from call(_prepare_request(request, rewrite))
+            response = yield from replay.send(*_prepare_request(request, rewrite), call)
         except Exception as error:
             if not is_overflow(error):
                 raise
@@ -89,9 +93,11 @@ class Supervisor:
             rewrite = yield from self._compact_now(request, due)
             if rewrite is None:
                 raise
-            response = yield from call(_prepare_request(request, rewrite))
+            response = yield from replay.send(*_prepare_request(request, rewrite), call)
 
         update: dict[str, Any] = {}
+        if replay.refused != request.state.get(REFUSED_KEY):
+            update[REFUSED_KEY] = replay.refused
         if overhead != known_overhead:
             update["contextsage_overhead"] = overhead
         if (read_only := _read_annotations(request)) != request.state.get(
@@ -119,42 +125,34 @@ class Supervisor:
         self, history: Sequence[BaseMessage], overhead: int, *, window_only: bool = False
     ) -> CompactionRequest | None:
         history = without_stale_usage(history)
-        tokens = self.triggers.counter(history)
+        size = measure(history, overhead, self.triggers.counter)
         room = self.window.available - overhead
-        if not window_only and (cut := self.triggers.cut_if_due(history, tokens)):
-            return self._make_request(TriggerReason.TRIGGER, history, cut, tokens, room)
-        # A trigger says how full the window may get, so then only the window itself overrules it.
-        if tokens > (self.window.size - overhead if self.triggers.is_set else room):
-            cut = self.triggers.cut(history, tokens)
-            return self._make_request(TriggerReason.WINDOW, history, cut, tokens, room)
+        if not window_only and (cut := self.triggers.cut_if_due(history, size.tokens)):
+            return self._make_request(TriggerReason.TRIGGER, history, cut, size, room)
+        if size.tokens > self.ceiling - overhead:
+            cut = self.triggers.cut(history, size.tokens)
+            return self._make_request(TriggerReason.WINDOW, history, cut, size, room)
         return None
 
     def _assess_after_overflow(
         self, history: Sequence[BaseMessage], sent: Rewrite | None, overhead: int
     ) -> CompactionRequest | None:
-        history = without_stale_usage(history)
-        tokens = self.triggers.counter(history)
-        refused = self.triggers.counter(without_usage(sent.apply(history))) if sent else tokens
+        history, counter = without_stale_usage(history), self.triggers.counter
+        size = measure(history, overhead, counter)
+        refused = counter(without_usage(sent.apply(history))) * size.scale if sent else size.tokens
         # Our count or the window's size is wrong, and there is only one more try.
-        room = min(self.window.available - overhead, refused // 2)
-        cut = self.triggers.cut(history, tokens)
-        return self._make_request(TriggerReason.OVERFLOW, history, cut, tokens, room)
+        room = min(self.window.available - overhead, int(refused) // 2)
+        cut = self.triggers.cut(history, size.tokens)
+        return self._make_request(TriggerReason.OVERFLOW, history, cut, size, room)
 
     def _make_request(
-        self,
-        reason: TriggerReason,
-        history: Sequence[BaseMessage],
-        cut: int,
-        tokens: int,
-        room: int,
+        self, reason: TriggerReason, history: Sequence[BaseMessage], cut: int, size: Size, room: int
     ) -> CompactionRequest | None:
         room = max(room, 0)
-        changes = plan(without_usage(history), cut, room, self.triggers.counter)
-        return (
-            CompactionRequest(reason, changes, tokens, room)
-            if changes.replaced or changes.folds
-            else None
-        )
+        changes = plan(without_usage(history), cut, int(room / size.scale), self.triggers.counter)
+        if not (changes.replaced or changes.folds):
+            return None
+        return CompactionRequest(reason, changes, size.tokens, room, size.scale)
 
 
 def _replace_history(history: list[BaseMessage]) -> dict[str, Any]:
@@ -162,11 +160,15 @@ def _replace_history(history: list[BaseMessage]) -> dict[str, Any]:
     return {"messages": Overwrite(history)}
 
 
-def _prepare_request(request: ModelRequest[Any], rewrite: Rewrite | None) -> ModelRequest[Any]:
+def _prepare_request(
+    request: ModelRequest[Any], rewrite: Rewrite | None
+) -> tuple[ModelRequest[Any], Sequence[BaseMessage]]:
+    """Gives the request to send, and the history that it stands for."""
+    history: Sequence[BaseMessage] = request.state["messages"]
     if rewrite:
-        messages: Any = rewrite.apply_to_request(request.state["messages"], request.messages)
-        request = request.override(messages=messages)
-    return _add_recall_hint(request)
+        messages: Any = rewrite.apply_to_request(history, request.messages)
+        request, history = request.override(messages=messages), rewrite.apply(history)
+    return _add_recall_hint(request), history
 
 
 def _locate_sources(runtime: Runtime[Any], history: Sequence[BaseMessage]) -> SourceLocation:

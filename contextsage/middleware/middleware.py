@@ -7,7 +7,6 @@ from typing import Any
 
 from langchain.agents.middleware.summarization import ContextSize, Summarizer
 from langchain.agents.middleware.types import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langgraph.runtime import Runtime
@@ -19,18 +18,24 @@ from contextsage.analysis.folding.custom import Parser
 from contextsage.errors import ConfigurationError
 from contextsage.middleware.compact import Hook, PlanRunner
 from contextsage.middleware.guard import OnInventedArgument, check_on_invented_argument, with_guard
-from contextsage.middleware.hooks import CallModel, Response, Supervisor
+from contextsage.middleware.hooks import Response, Supervisor
+from contextsage.middleware.replay import CallModel
 from contextsage.middleware.state import State
 from contextsage.middleware.triggers import Trigger, Triggers
 from contextsage.pipeline.budget import (
     DEFAULT_CONTEXT_TOKENS,
     DEFAULT_SAFETY_MARGIN,
     ContextBudget,
-    profile_tokens,
+)
+from contextsage.pipeline.chat_models import (
+    ChatModel,
+    find_silent_window,
+    find_window,
+    load_chat_model,
 )
 from contextsage.pipeline.check import OnFinding, Reviewer
 from contextsage.pipeline.checkers import CheckerLike
-from contextsage.pipeline.model import ModelCaller, load_chat_model
+from contextsage.pipeline.model import ModelCaller
 from contextsage.pipeline.prompts import DEFAULT_SUMMARY_PROMPT, make_template_prompt
 from contextsage.pipeline.record import OnStoreError, Recorder, StoreLike
 from contextsage.pipeline.run import Pipeline
@@ -54,7 +59,7 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
         provenance_store: A store, URL or path. By default, `ProvenanceStore()`.
         on_store_error: "warn" goes on unrecorded; "raise" stops the run with the history intact.
         observability_hook: Gets a `SummarizationEvent` for each compaction.
-        maximum_context_tokens: The window. By default the model's profile, else 128,000.
+        maximum_context_tokens: The window. By default the model's own, else 128,000.
         reserved_output_tokens: Room for the reply.
         safety_margin: The fraction of the window left free for errors in counting.
         summarization_overhead_tokens: Room for the summary.
@@ -77,7 +82,7 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
 
     def __init__(
         self,
-        model: str | BaseChatModel,
+        model: str | ChatModel,
         *,
         trigger: Trigger | None = None,
         keep: ContextSize = ("messages", 20),
@@ -114,7 +119,7 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
         model = load_chat_model(model)
         triggers = Triggers(model, trigger, keep, token_counter)
         if maximum_context_tokens is None:
-            maximum_context_tokens = profile_tokens(model) or _guess_window(triggers)
+            maximum_context_tokens = find_window(model) or _guess_window(triggers)
         window = ContextBudget.of(
             maximum_context_tokens,
             reserved_output_tokens,
@@ -146,7 +151,11 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
             trigger_tokens=min([window.available, *triggers.token_thresholds]),
             summary_reserve=window.summary_reserve,
         )
-        self._supervisor = Supervisor(triggers, window, runner)
+        # A trigger says how full the window may get, so then only the window itself overrules it,
+        # unless the provider would cut a request without an error.
+        may_fill = triggers.is_set and not find_silent_window(model)
+        ceiling = window.size if may_fill else window.available
+        self._supervisor = Supervisor(triggers, window, ceiling, runner)
 
     @property
     def name(self) -> str:
@@ -200,7 +209,7 @@ def _make_summarizer(
 ) -> ChunkedSummarizer:
     """A chat model gets the prompt, and any other summarizer the messages themselves."""
     room = caller.budget.available
-    if not isinstance(caller.runnable, BaseChatModel):
+    if not caller.takes_prompts:
         return ChunkedSummarizer(caller, list, counter, room, trim_tokens)
     prompt = make_template_prompt(template)
     room += caller.budget.summary_reserve - counter([HumanMessage(template)])

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 
 from contextsage.pipeline.cuts import replaceable, safe_cuts
+from contextsage.pipeline.fold_form import can_fold
 from contextsage.tokens import TokenCounter
 
 _SMALLEST_FOLD = 200
@@ -38,7 +39,7 @@ def plan(history: Sequence[BaseMessage], cut: int, room: int, counter: TokenCoun
 
     sizes = [counter([message]) for message in history]
     floors = [
-        min(size, _SMALLEST_FOLD) if isinstance(message, ToolMessage) else size
+        min(size, _SMALLEST_FOLD) if can_fold(message) else size
         for message, size in zip(history, sizes, strict=True)
     ]
     target = int(room * _FILL)
@@ -53,7 +54,7 @@ def plan(history: Sequence[BaseMessage], cut: int, room: int, counter: TokenCoun
     kept_tokens = sum(sizes[position] for position in kept)
     if kept_tokens <= room:
         return Plan(replaced, {}, kept_tokens)
-    results = {at: sizes[at] for at in kept if isinstance(history[at], ToolMessage)}
+    results = {at: sizes[at] for at in kept if can_fold(history[at])}
     cap = _largest_cap(list(results.values()), target - kept_tokens + sum(results.values()))
     # A fold that saves little is not worth a result that is no longer exact.
     folds = {at: cap for at, size in results.items() if size > cap * 1.1}

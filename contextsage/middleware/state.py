@@ -10,6 +10,8 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from contextsage.formats.messages import canonical_bytes
 from contextsage.pipeline.cuts import callers, rewrite_history
 
+REFUSED_KEY = "contextsage_refused_reasoning"
+
 
 class Backoff(TypedDict):
     """Says how long to leave a failing summary model alone."""
@@ -34,6 +36,8 @@ class State(AgentState[Any]):
     """It counts the tokens of the system prompt and the tool schemas at the last model call."""
     contextsage_read_only: NotRequired[Annotated[dict[str, bool], PrivateStateAttr]]
     """It says of each annotated tool of the model calls so far whether it only reads."""
+    contextsage_refused_reasoning: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    """It is set once the provider has refused old reasoning, to the last such reply's ID or ""."""
     contextsage_backoff: NotRequired[Annotated[Backoff | None, PrivateStateAttr]]
     contextsage_pending: NotRequired[Annotated[Pending | None, PrivateStateAttr]]
 

@@ -2,19 +2,19 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain.agents.middleware.summarization import ContextSize, TriggerClause
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
+from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import Runtime
 
 from contextsage.errors import ConfigurationError
-from contextsage.formats.marks import MARK_KEY, mark_of
-from contextsage.pipeline.budget import profile_tokens
-from contextsage.tokens import TokenCounter
+from contextsage.pipeline.chat_models import ChatModel, find_chat_model, find_window
+from contextsage.tokens import TokenCounter, refine
 
 Trigger = ContextSize | TriggerClause | list[ContextSize | TriggerClause]
 _Stock = SummarizationMiddleware[Any, Any]
@@ -32,7 +32,7 @@ class Triggers:
 
     def __init__(
         self,
-        model: BaseChatModel,
+        given: ChatModel,
         trigger: Trigger | None,
         keep: ContextSize,
         counter: TokenCounter,
@@ -40,7 +40,11 @@ class Triggers:
         if not callable(counter):
             raise ConfigurationError("token_counter must be a function of a list of messages")
 
-        def stock(when: Trigger | None) -> _Stock:
+        model, window = cast(Any, find_chat_model(given)), find_window(given)
+        if window and (getattr(model, "profile", None) or {}).get("max_input_tokens") != window:
+            model = model.model_copy(update={"profile": {"max_input_tokens": window}})
+
+        def stock(when: Trigger | None, counter: TokenCounter) -> _Stock:
             return SummarizationMiddleware(
                 model,
                 trigger=when,
@@ -51,12 +55,18 @@ class Triggers:
             )
 
         try:
-            self._configured, self._always = stock(trigger), stock(("messages", 1))
+            self.counter = for_keep = counter
+            if counter is count_tokens_approximately:
+                # LangChain adapts it to the model, and has it follow the usage, but not for `keep`.
+                adapted: Any = stock(None, counter).token_counter
+                self.counter = refine(adapted)
+                for_keep = refine(partial(adapted, use_usage_metadata_scaling=False))
+            self._configured = stock(trigger, for_keep)
+            self._always = stock(("messages", 1), for_keep)
         except (TypeError, ValueError) as error:
             raise ConfigurationError(f"trigger or keep is wrong: {error}") from error
         self.is_set = bool(trigger)
-        self.counter: TokenCounter = self._configured.token_counter
-        self.token_thresholds = list(_token_thresholds(trigger, profile_tokens(model)))
+        self.token_thresholds = list(_token_thresholds(trigger, window))
 
     def cut_if_due(self, history: Sequence[BaseMessage], tokens: int) -> int:
         """Gives the index where the kept messages start, or 0 if `trigger` is not met."""
@@ -75,29 +85,6 @@ class Triggers:
         update = stock.before_model(cast(Any, {"messages": messages}), Runtime())
         removal_and_summary = 2
         return len(messages) - len(update["messages"]) + removal_and_summary if update else 0
-
-
-def without_stale_usage(history: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
-    """Gives `history` without the token usage that was reported before its latest compaction."""
-    marks = (
-        (position, mark_of(message))
-        for position, message in enumerate(history)
-        if MARK_KEY in message.additional_kwargs
-    )
-    fresh_from = max((at + mark.kept + 1 for at, mark in marks if mark), default=0)
-    if not fresh_from:
-        return history
-    return [*without_usage(history[:fresh_from]), *history[fresh_from:]]
-
-
-def without_usage(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Drops the reported token usage, so that a counter measures only the messages themselves."""
-    return [
-        message.model_copy(update={"usage_metadata": None})
-        if isinstance(message, AIMessage) and message.usage_metadata
-        else message
-        for message in messages
-    ]
 
 
 def _token_thresholds(trigger: Trigger | None, window: int | None) -> Iterator[int]:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from langchain_core.language_models import BaseChatModel
-
 from contextsage._util.arguments import check_count, check_optional_count
 from contextsage.errors import ConfigurationError
 
@@ -13,12 +11,6 @@ _OUTPUT_TOKENS = 4_096
 _SUMMARY_TOKENS = 2_048
 # In a small window, each default reserve shrinks to this part of it.
 _RESERVE_SHARE = 8
-
-
-def profile_tokens(model: BaseChatModel) -> int | None:
-    """Gives the size of the window that the model's profile states."""
-    tokens = (model.profile or {}).get("max_input_tokens")
-    return tokens if isinstance(tokens, int) else None
 
 
 class ContextBudget(NamedTuple):

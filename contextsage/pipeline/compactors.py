@@ -20,8 +20,10 @@ from contextsage.pipeline.compose import (
     narrative_span,
     write_note,
 )
+from contextsage.pipeline.fold_form import FoldForm
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput
 from contextsage.pipeline.record import Draft, Review
+from contextsage.pipeline.replies import limits_behind
 from contextsage.pipeline.summarize import ChunkedSummarizer, Narrative
 from contextsage.records import CompactionKind, Limit, RecoveryStatus, Role, ValidationStatus
 from contextsage.tokens import TokenCounter, make_text_counter
@@ -40,6 +42,8 @@ class SummaryBudget(NamedTuple):
     state: int
     request: int = 0
     """With none, the user's latest request is quoted like any other message."""
+    narrative: int | None = None
+    """The model is asked to shorten a text of its own that is longer."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,10 @@ class SummaryCompactor:
     def write(self, prepared: PreparedInput) -> Steps[Narrative | None]:
         """Asks the model. Without `on_failure`, this raises `ModelError`."""
         try:
-            narrative = yield from self.summarizer.write(prepared.folded, prepared.tally)
+            most_tokens = self.budget(prepared).narrative
+            narrative = yield from self.summarizer.write(
+                prepared.folded, prepared.tally, most_tokens
+            )
         except ModelError as error:
             if self.on_failure is None:
                 raise
@@ -67,7 +74,8 @@ class SummaryCompactor:
                 for source in prepared.sources
                 if role_of(source) is Role.SUMMARY
             ]
-            narrative = Narrative("\n\n".join(filter(None, earlier)), is_fallback=True)
+            text = "\n\n".join(filter(None, earlier))
+            narrative = Narrative(text, skipped=limits_behind(error), is_fallback=True)
         return narrative._replace(needs_check=self.validation_enabled)
 
     def compose(self, prepared: PreparedInput, narrative: Narrative, review: Review) -> Draft:
@@ -100,9 +108,13 @@ class SummaryCompactor:
         review, replaced = review.move_to(span), set(positions)
         inventions = [*analysis.inventions, *(flag.text for flag in review.inventions)]
         carried = list(dict.fromkeys(inventions))[-MOST_CARRIED_INVENTIONS:]
+        cuts = {
+            Limit.REQUEST_SIZE: is_shortened,
+            Limit.SUMMARY_SIZE: span[1] - span[0] < len(narrative.text),
+        }
         mark = prepared.make_mark(
             CompactionKind.SUMMARY,
-            narrative.skipped | review.skipped | ({Limit.REQUEST_SIZE} if is_shortened else set()),
+            narrative.skipped | review.skipped | {limit for limit in cuts if cuts[limit]},
             validation_status=validation,
             recovery_status=RecoveryStatus.TRIMMED_FALLBACK if narrative.is_fallback else recovery,
             pinned_ordinals=[
@@ -142,7 +154,8 @@ class FoldCompactor:
     def compose(self, prepared: PreparedInput, narrative: Narrative, review: Review) -> Draft:
         """Makes a copy of the message with the shorter text, and the values that it lost."""
         [source], text = prepared.sources, narrative.text
-        budget = int(self.tokens * _FOLD_FACT_SHARE)
+        form = FoldForm.of(source, self.tokens)
+        budget = int(form.text_tokens * _FOLD_FACT_SHARE)
         preservation = prepared.analysis.state.preserve(
             text, budget, make_text_counter(self.counter), is_fold=True
         )
@@ -155,17 +168,15 @@ class FoldCompactor:
         )
         changes = {
             "id": mark.summary_id,
-            "content": f"{text}\n\n{preservation.appendix}".rstrip(),
+            "content": form.fill(f"{text}\n\n{preservation.appendix}".rstrip()),
             "additional_kwargs": {**source.additional_kwargs, **mark.as_kwargs()},
         }
         return Draft(prepared, source.model_copy(update=changes), mark, preservation.dispositions)
 
     def _shorten(self, prepared: PreparedInput) -> Narrative:
         [source], [text] = prepared.sources, prepared.analysis.folded
-        room, count = (
-            self.tokens - int(self.tokens * _FOLD_FACT_SHARE),
-            make_text_counter(self.counter),
-        )
+        form, count = FoldForm.of(source, self.tokens), make_text_counter(self.counter)
+        room = form.text_tokens - int(form.text_tokens * _FOLD_FACT_SHARE)
         while text and (size := count(text)) > room:
             text = self.folder.shorten(content_text(source), len(text) * room // size)
         return Narrative(text, needs_check=False)

@@ -1,12 +1,18 @@
 """Decides which messages a summary may replace, so that every provider accepts what is left."""
 
-from collections.abc import Collection, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import takewhile
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from contextsage.formats.messages import REASONING_BLOCKS, call_ids, role_of
+from contextsage.formats.blocks import unwrap
+from contextsage.formats.messages import call_ids, role_of
+from contextsage.pipeline.stale_replies import has_reasoning
 from contextsage.records import Role
+
+_REFERENCE_KEYS = ("tool_use_id", "tool_call_id", "tool_id", "approval_request_id")
 
 
 def callers(history: Sequence[BaseMessage]) -> dict[int, int]:
@@ -25,13 +31,13 @@ def callers(history: Sequence[BaseMessage]) -> dict[int, int]:
 
 def safe_cuts(history: Sequence[BaseMessage]) -> list[int]:
     """Gives each index where the kept messages can start without parting a call and its result."""
-    caller_of = callers(history)
+    caller_of, block_caller_of = callers(history), _find_block_callers(history)
     cuts = [len(history)]
     earliest_call = len(history)
-    for position in reversed(range(len(history))):
-        earliest_call = min(earliest_call, caller_of.get(position, position))
-        if earliest_call == position:
-            cuts.append(position)
+    for at in reversed(range(len(history))):
+        earliest_call = min(earliest_call, caller_of.get(at, at), block_caller_of.get(at, at))
+        if earliest_call == at:
+            cuts.append(at)
     return cuts[::-1]
 
 
@@ -64,16 +70,36 @@ def _thinking_opener(history: Sequence[BaseMessage], cut: int) -> set[int]:
             break
         if isinstance(history[position], AIMessage):
             opener = position
-    if opener is None or opener >= cut or not _thinks(history[opener]):
+    if opener is None or opener >= cut or not has_reasoning(history[opener]):
         return set()
     first_kept = next((m for m in history[cut:] if isinstance(m, AIMessage)), None)
-    if first_kept is None or _thinks(first_kept):
+    if first_kept is None or has_reasoning(first_kept):
         return set()
-    return {opener, *(result for result, call in callers(history).items() if call == opener)}
+    cuts = safe_cuts(history)
+    after = bisect_right(cuts, opener)
+    return set(range(cuts[after - 1], cuts[after]))
 
 
-def _thinks(message: BaseMessage) -> bool:
-    return isinstance(message.content, list) and any(
-        isinstance(block, dict) and block.get("type") in REASONING_BLOCKS
-        for block in message.content
-    )
+def _find_block_callers(history: Sequence[BaseMessage]) -> dict[int, int]:
+    """Maps a message to the earliest call that one of its content blocks answers or continues.
+
+    The result of a tool that the provider runs can come several replies after its call.
+    """
+    latest: dict[str, int] = {}
+    found: dict[int, int] = {}
+    for position, message in enumerate(history):
+        if isinstance(message.content, str):
+            continue
+        for block in (unwrap(one) for one in message.content if isinstance(one, dict)):
+            if call_id := block.get("id"):
+                latest[str(call_id)] = position
+            for named in filter(latest.__contains__, _list_references(block)):
+                found[position] = min(latest[named], found.get(position, position))
+    return found
+
+
+def _list_references(fields: Mapping[str, Any]) -> Iterator[str]:
+    yield from (str(fields[key]) for key in _REFERENCE_KEYS if key in fields)
+    for key in ("extras", "caller"):
+        if isinstance(fields.get(key), dict):
+            yield from _list_references(fields[key])

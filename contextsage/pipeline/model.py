@@ -6,9 +6,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from langchain.chat_models import init_chat_model
 from langchain_core import exceptions
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.base import coerce_to_runnable
@@ -18,7 +16,10 @@ from pydantic import BaseModel
 
 from contextsage._util.steps import Steps, call_either, pause
 from contextsage.errors import ConfigurationError, ModelError
-from contextsage.pipeline.budget import DEFAULT_CONTEXT_TOKENS, ContextBudget, profile_tokens
+from contextsage.pipeline.budget import DEFAULT_CONTEXT_TOKENS, ContextBudget
+from contextsage.pipeline.chat_models import find_chat_model, find_window, load_chat_model
+from contextsage.pipeline.provider_errors import is_overflow
+from contextsage.pipeline.replies import UnusableReplyError, read_reply
 
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ class ModelCaller(NamedTuple):
     @classmethod
     def from_summarizer(cls, summarizer: Any, argument: str = "summarizer") -> "ModelCaller":
         """Wraps a chat model, a model's name, or a runnable or function that takes messages."""
-        if isinstance(summarizer, str | BaseChatModel):
+        if isinstance(summarizer, str) or find_chat_model(summarizer):
             model = load_chat_model(summarizer, argument)
             return cls(model, argument, _budget_of(model))
         if not (isinstance(summarizer, Runnable) or callable(summarizer)):
@@ -90,30 +91,19 @@ class ModelCaller(NamedTuple):
             ) from None
         return cls(runnable, "model", _budget_of(model))
 
+    @property
+    def takes_prompts(self) -> bool:
+        """This is false of a summarizer that is given the messages themselves."""
+        return self.argument == "generate" or find_chat_model(self.runnable) is not None
+
     def ask_for_text(self, prompt: Any) -> Steps[str]:
-        """Makes one attempt at a reply. An empty one is a `ModelError`."""
+        """Makes one attempt at a reply. An empty or unusable one is a `ModelError`."""
         reply = yield from invoke_quietly(self.runnable, prompt)
-        if isinstance(reply, BaseMessage):
-            reply = reply.text
-        if not isinstance(reply, str | None):
+        if not isinstance(reply, BaseMessage | str | None):
             raise ConfigurationError(f"{self.argument} must return str, not {type(reply).__name__}")
-        if not (text := str(reply or "").strip()):
+        if not (text := read_reply(reply or "")):
             raise ModelError("it returned no text")
         return text
-
-
-def load_chat_model(model: str | BaseChatModel, argument: str = "model") -> BaseChatModel:
-    """Gives the model that the caller passed or named as `argument`."""
-    if isinstance(model, BaseChatModel):
-        return model
-    if not isinstance(model, str):
-        kind = type(model).__name__
-        raise ConfigurationError(f"{argument} must be a chat model or its name, not {kind}")
-    try:
-        named: BaseChatModel = init_chat_model(model)
-    except Exception as error:  # each provider has its own error for a missing package or key
-        raise ConfigurationError(f"{argument} {model!r} cannot be loaded: {error}") from error
-    return named
 
 
 def invoke_quietly(runnable: Runnable[Any, T], given: Any) -> Steps[T]:
@@ -121,15 +111,6 @@ def invoke_quietly(runnable: Runnable[Any, T], given: Any) -> Steps[T]:
     config: RunnableConfig = {"tags": [TAG_NOSTREAM], "metadata": {"lc_source": "summarization"}}
     return call_either(
         lambda: runnable.invoke(given, config), lambda: runnable.ainvoke(given, config)
-    )
-
-
-def is_overflow(error: BaseException | None) -> bool:
-    """Tells whether a provider refused a request as too long."""
-    # LangChain looks for OpenAI's code in the error's text, where newer clients do not put it.
-    return (
-        isinstance(error, exceptions.ContextOverflowError)
-        or getattr(error, "code", None) == "context_length_exceeded"
     )
 
 
@@ -143,17 +124,21 @@ def retry(attempt: Callable[[], Steps[T]], attempts: int = ATTEMPTS) -> Steps[T]
             raise
         except Exception as error:
             failures += 1
-            lasting = isinstance(error, exceptions.ModelError) and not error.is_retryable
-            if lasting or failures == attempts:
+            if failures == attempts or not _may_pass(error):
                 # A provider's message can quote the prompt, so only ours is repeated.
                 cause = error if isinstance(error, ModelError) else type(error).__name__
                 raise ModelError(f"the model call failed: {cause}") from error
         yield from pause(FIRST_PAUSE_SECONDS * 2 ** (failures - 1) * random.uniform(0.5, 1))
 
 
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, exceptions.ModelError | UnusableReplyError):
+        return error.is_retryable
+    return not is_overflow(error)
+
+
 def _budget_of(model: object) -> ContextBudget:
-    stated = profile_tokens(model) if isinstance(model, BaseChatModel) else None
-    return ContextBudget.of(stated or DEFAULT_CONTEXT_TOKENS)
+    return ContextBudget.of(find_window(model) or DEFAULT_CONTEXT_TOKENS)
 
 
 def _refuse_sync(_: object) -> None:

@@ -15,6 +15,7 @@ from contextsage.analysis.analyzer import Analysis, Analyzer
 from contextsage.analysis.folding.fold import TextFolder
 from contextsage.analysis.passages import read_passages
 from contextsage.analysis.types import AgentContext
+from contextsage.formats.json_values import limit_depth
 from contextsage.formats.marks import (
     Mark,
     carries_inventions,
@@ -152,7 +153,10 @@ def prepare_message(message: BaseMessage, folded_content: str, folder: TextFolde
         if message.usage_metadata:
             changes["usage_metadata"] = None  # it measures the unfolded history
         if calls := message.tool_calls:
-            folded = [{**call, "args": _fold_argument(call["args"], folder)} for call in calls]
+            folded = [
+                {**call, "args": _fold_argument(limit_depth(call["args"]), folder)}
+                for call in calls
+            ]
             changes |= {"tool_calls": folded} if folded != calls else {}
     return message.model_copy(update=changes) if changes else message
 

@@ -62,9 +62,16 @@ def make_template_prompt(template: str) -> Prompt:
 def write_instructions(budget: int, focus: Sequence[str]) -> str:
     """Writes the default prompt as a system message, for a summary of `budget` tokens."""
     instructions = DEFAULT_SUMMARY_PROMPT.partition("<messages>")[0].strip()
-    # Models count words better than tokens, and this many leave room for what is appended.
-    text = f"{instructions}\n\nUse at most {max(budget // 2, 1)} words."
+    text = f"{instructions}\n\n{_write_length(budget)}"
     return f"{text} Favour these aspects: {'; '.join(focus)}." if focus else text
+
+
+def ask_for_brevity(prompt: str | list[BaseMessage], tokens: int) -> str | list[BaseMessage]:
+    """Ends the prompt with the request to stay within `tokens`."""
+    request = f"\n\nKeep the notes short: leave out what no longer matters. {_write_length(tokens)}"
+    if isinstance(prompt, str):
+        return prompt + request
+    return [*prompt[:-1], HumanMessage(prompt[-1].text + request)]
 
 
 def write_revision_request(flags: Sequence[Flag]) -> str:
@@ -92,6 +99,11 @@ def write_transcript(messages: Iterable[BaseMessage]) -> str:
     call IDs, and takes three times as long.
     """
     return "\n".join(map(_write_element, messages))
+
+
+def _write_length(tokens: int) -> str:
+    # Models count words better than tokens, and this many leave room for what is appended.
+    return f"Use at most {max(tokens // 2, 1)} words."
 
 
 def _write_element(message: BaseMessage) -> str:

@@ -14,7 +14,7 @@ from contextsage.analysis.types import Flag, Span
 from contextsage.errors import ConfigurationError, NotFoundError, StoreError
 from contextsage.formats.fingerprints import Fingerprinter, normalize
 from contextsage.formats.marks import MARK_KEY, Mark
-from contextsage.formats.messages import role_of
+from contextsage.formats.messages import RENDERING_VERSION, role_of
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput
 from contextsage.records import (
     CheckerKind,
@@ -25,6 +25,7 @@ from contextsage.records import (
     Finding,
     FindingKind,
     Limit,
+    Role,
 )
 from contextsage.store import ProvenanceStore
 from contextsage.store.append import Entry, FactEntry, SourceEntry
@@ -163,6 +164,7 @@ def _make_entry(
         checker_model=review.checker_model,
         checker_status=review.checker_status,
         revised=review.revised,
+        rendering_version=RENDERING_VERSION,
     )
     return Entry(compaction, mark.step_id, sources, facts)
 
@@ -199,14 +201,29 @@ def _list_sources(draft: Draft, fingerprinter: Fingerprinter) -> list[SourceEntr
 def _list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
     positions = draft.prepared.positions
     moved = positions[-1] != len(positions) - 1
+    quoting = {
+        at: one for at, one in enumerate(draft.prepared.analysis.state.passages) if one.quoted
+    }
     # Keyed by ID, because two texts that differ only in lone surrogates hash alike.
     facts: dict[bytes, FactEntry] = {}
     for fact, disposition in zip(draft.prepared.analysis.facts, draft.dispositions, strict=True):
         fact_id, mentions = fingerprinter.fact(fact.key), fact.mentions
+        quoted_in = quoting and {
+            positions[index]
+            for index, start, _ in mentions
+            if index in quoting and quoting[index].role_at(start) is Role.TOOL
+        }
         if moved:
             mentions = [(positions[index], start, end) for index, start, end in mentions]
         facts[fact_id] = FactEntry(
-            fact_id, fact.kind, disposition, fact.must_keep, fact.superseded, mentions
+            fact_id,
+            fact.kind,
+            disposition,
+            fact.must_keep,
+            fact.superseded,
+            mentions,
+            None,
+            quoted_in,
         )
     for flag in draft.review.inventions:
         fact_id, span = fingerprinter.fact(normalize(flag.text)), (flag.start, flag.end)

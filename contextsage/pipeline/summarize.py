@@ -1,6 +1,7 @@
 """Gets one summary of any number of messages from a model with a limited window."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,16 +11,27 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from contextsage._util.steps import Steps, offload
 from contextsage.errors import ModelError
 from contextsage.formats.messages import SUMMARY_PREFIX, render, role_of
-from contextsage.pipeline.model import ModelCaller, is_overflow, retry
-from contextsage.pipeline.prompts import Prompt
+from contextsage.pipeline.model import ModelCaller, retry
+from contextsage.pipeline.prompts import Prompt, ask_for_brevity
+from contextsage.pipeline.provider_errors import is_overflow
+from contextsage.pipeline.replies import UnusableReplyError
 from contextsage.records import Limit, Role
-from contextsage.tokens import Tally, TokenCounter, make_text_counter, truncate_to_tokens
+from contextsage.tokens import (
+    Tally,
+    TokenCounter,
+    cut_middle,
+    make_text_counter,
+    truncate_to_tokens,
+)
 
 MAX_CHUNKS = 32
 _MAX_HALVINGS = 3
 _MIN_CHUNK_TOKENS = 64
 # The rest of the window is for the summary so far, the markup, and the counter's error.
 _CHUNK_SHARE = 0.7
+_SO_FAR_SHARE = 0.25
+_FEWEST_ASKED_TOKENS = 100
+_GAP = "\n[part of these notes is left out]\n"
 
 _Piece = tuple[int, BaseMessage]
 """It is a message's index, and the message or a part of it."""
@@ -51,7 +63,9 @@ class ChunkedSummarizer:
     """This many tokens of one prompt are for the messages."""
     trim_tokens: int | None = None
 
-    def write(self, messages: Sequence[BaseMessage], tally: Tally) -> Steps[Narrative]:
+    def write(
+        self, messages: Sequence[BaseMessage], tally: Tally, most_tokens: int | None = None
+    ) -> Steps[Narrative]:
         """Summarizes `messages`, which `tally` has counted. Raises `ModelError`."""
         pieces = list(enumerate(messages))
         if self.trim_tokens is not None and tally.total > self.trim_tokens:
@@ -62,29 +76,63 @@ class ChunkedSummarizer:
         while True:
             chunks = yield from offload(self._pack, pieces, tally, size)
             try:
-                return (yield from self._write_chunks(chunks))
+                return (yield from self._write_chunks(chunks, most_tokens))
             except ModelError as error:
                 if not is_overflow(error.__cause__) or halvings == _MAX_HALVINGS:
                     raise
             halvings += 1
             size = max(min(size, tally.total) // 2, _MIN_CHUNK_TOKENS)
 
-    def _write_chunks(self, chunks: list[list[_Piece]]) -> Steps[Narrative]:
-        skipped: frozenset[Limit] = frozenset()
+    def _write_chunks(
+        self, chunks: list[list[_Piece]], most_tokens: int | None
+    ) -> Steps[Narrative]:
+        skipped: set[Limit] = set()
         if len(chunks) > MAX_CHUNKS:
             # The start says what the task is, and the end where it stands.
             chunks = [chunks[0], *chunks[1 - MAX_CHUNKS :]]
-            skipped = frozenset({Limit.SUMMARY_CHUNKS})
-        text = ""
+            skipped.add(Limit.SUMMARY_CHUNKS)
+        text, most_so_far = "", max(int(self.room * _SO_FAR_SHARE), _FEWEST_ASKED_TOKENS)
         for chunk in chunks:
-            so_far: list[BaseMessage] = (
-                [HumanMessage(f"{SUMMARY_PREFIX}\n\n{text}")] if text else []
-            )
-            messages = so_far + [message for _, message in chunk]
+            text = yield from self._shorten(text, most_so_far, skipped)
+            messages = _as_messages(text) + [message for _, message in chunk]
             prompt = yield from offload(self.prompt, messages)
-            text = yield from retry(partial(self.caller.ask_for_text, prompt))
+            text = yield from self._ask(prompt, skipped)
+        if most_tokens is not None:
+            text = yield from self._shorten(text, most_tokens, skipped)
         shown = frozenset(index for chunk in chunks for index, _ in chunk)
-        return Narrative(text, shown, skipped, revise=partial(self._revise, prompt, text))
+        return Narrative(
+            text, shown, frozenset(skipped), revise=partial(self._revise, prompt, text)
+        )
+
+    def _ask(self, prompt: Any, skipped: set[Limit]) -> Steps[str]:
+        asked = prompt
+
+        def attempt() -> Steps[str]:
+            nonlocal asked
+            try:
+                return (yield from self.caller.ask_for_text(asked))
+            except UnusableReplyError as error:
+                skipped.add(error.limit)
+                if self.caller.takes_prompts:  # the same prompt would be cut off again
+                    written = make_text_counter(self.counter)(error.text)
+                    asked = ask_for_brevity(prompt, max(written // 2, _FEWEST_ASKED_TOKENS))
+                raise
+
+        return retry(attempt)
+
+    def _shorten(self, text: str, tokens: int, skipped: set[Limit]) -> Steps[str]:
+        """Has the model shorten its text to `tokens`, and cuts it if that does not work."""
+        count = make_text_counter(self.counter)
+        if self.caller.takes_prompts and tokens < count(text) <= self.room:
+            prompt = ask_for_brevity(self.prompt(_as_messages(text)), tokens)
+            with suppress(ModelError):  # a text that is cut is better than none
+                shorter = yield from retry(partial(self.caller.ask_for_text, prompt), attempts=1)
+                text = min(text, shorter, key=count)
+        if count(text) <= tokens:
+            return text
+        skipped.add(Limit.SUMMARY_SIZE)
+        # A model that only ever adds to its notes has the task first, and the news last.
+        return cut_middle(text, tokens, count, _GAP)
 
     def _revise(self, prompt: Any, text: str, request: str) -> Steps[str]:
         chat = [HumanMessage(prompt)] if isinstance(prompt, str) else prompt
@@ -146,3 +194,7 @@ class ChunkedSummarizer:
             part = truncate_to_tokens(text[start : start + reach], budget, count) or text[start]
             yield blank.model_copy(update={"content": part})
             start += len(part)
+
+
+def _as_messages(summary: str) -> list[BaseMessage]:
+    return [HumanMessage(f"{SUMMARY_PREFIX}\n\n{summary}")] if summary else []

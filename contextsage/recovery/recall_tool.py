@@ -17,6 +17,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from contextsage._util.arguments import check_count
 from contextsage._util.workers import run_in_worker
+from contextsage.analysis.passages import read_passage
 from contextsage.analysis.text.secrets import mask_secrets
 from contextsage.errors import ConfigurationError, ContextSageError
 from contextsage.formats.marks import PENDING_KEY, RECALL_TAG, is_recalled
@@ -188,6 +189,8 @@ def _make_quotable(number: int, entry: Recovered, tool_name: str) -> Quotable:
         return Quotable(number, speaker, "")  # an error of ours, which has no artifact
     elif isinstance(message, ToolMessage) and _TOOL_NAME.fullmatch(message.name or ""):
         speaker = f"{speaker} {message.name}"
+    if not isinstance(message.content, str) and read_passage(message, {}).quoted:
+        speaker = f"{speaker}, with the words of a tool or a document"
     # Masked before the search, so that no query can test a guess and no cut can split one.
     return Quotable(number, speaker, mask_secrets(render(message)))
 

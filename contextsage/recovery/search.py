@@ -1,10 +1,12 @@
 """Finds passages of a thread's messages, by ranked search or by a fact's recorded mentions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from contextsage.analysis.passages import read_passage
 from contextsage.formats.marks import is_recalled
 from contextsage.formats.messages import render
+from contextsage.records import Role
 from contextsage.recovery.locate import Wanted
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import Excerpt, Recovered
@@ -37,10 +39,10 @@ def search_transcript(transcript: Sequence[Recovered], query: str, limit: int) -
 
 def quote_mentions(reader: ThreadReader, text: str, thread_id: str) -> list[Excerpt]:
     """Returns the passages that mention the facts in `text`, in the order said."""
-    spans: dict[tuple[str, int], set[Span]] = defaultdict(set)
+    spans: dict[tuple[str, int], dict[Span, Role]] = defaultdict(dict)
     for trace in reader.store.trace(text, thread_id):
         for mention in trace.mentions:
-            spans[mention.summary_id, mention.position].add((mention.start, mention.end))
+            spans[mention.summary_id, mention.position][mention.start, mention.end] = mention.role
     if not spans:
         return []
     # Two branches can each have replaced the same message.
@@ -54,7 +56,9 @@ def quote_mentions(reader: ThreadReader, text: str, thread_id: str) -> list[Exce
     return [
         excerpt
         for (source, record), found in zip(wanted, reader.find(wanted), strict=True)
-        for excerpt in _cut_lines_around(found, spans[record.summary_id, source.position])
+        for excerpt in _cut_lines_around(
+            found, spans[record.summary_id, source.position], record.rendering_version
+        )
     ]
 
 
@@ -68,14 +72,17 @@ def highlight(found: Recovered, text: str, span: Span, matches: Iterable[Match])
     """Cuts `span` out of a message's `text`, and highlights the matches in it."""
     start, end = span
     inside = ((match.start, min(match.end, end)) for match in matches if start <= match.start < end)
-    return _cut_excerpt(found, text, span, merge_spans(inside))
+    marked, role = list(merge_spans(inside)), found.source.role
+    if found.message and not isinstance(found.message.content, str):
+        role = read_passage(found.message, {}).role_at(marked[0][0] if marked else start)
+    return _cut_excerpt(found, text, span, marked, role)
 
 
-def _cut_lines_around(found: Recovered, spans: Iterable[Span]) -> list[Excerpt]:
+def _cut_lines_around(found: Recovered, spans: Mapping[Span, Role], version: int) -> list[Excerpt]:
     """Cuts out the line around each span, shortened if it is long. Close spans share one."""
     if found.message is None:
-        return [_cut_excerpt(found, "", (0, 0), ())]
-    text = render(found.message)
+        return [_cut_excerpt(found, "", (0, 0), (), found.source.role)]
+    text = render(found.message, version)
     passages: list[tuple[Span, list[Span]]] = []
     for span in sorted(spans):
         bounds = span[0] - _MENTION_CONTEXT_CHARACTERS, span[1] + _MENTION_CONTEXT_CHARACTERS
@@ -85,17 +92,19 @@ def _cut_lines_around(found: Recovered, spans: Iterable[Span]) -> list[Excerpt]:
             (start, earlier_end), earlier = passages.pop()
             end, highlights = max(end, earlier_end), [*earlier, span]
         passages.append(((start, end), highlights))
-    return [_cut_excerpt(found, text, span, highlights) for span, highlights in passages]
+    return [_cut_excerpt(found, text, span, marked, spans[marked[0]]) for span, marked in passages]
 
 
-def _cut_excerpt(found: Recovered, text: str, span: Span, highlights: Iterable[Span]) -> Excerpt:
+def _cut_excerpt(
+    found: Recovered, text: str, span: Span, highlights: Iterable[Span], role: Role
+) -> Excerpt:
     """Cuts `span` out of `text`, the message's rendering, which `highlights` also point into."""
     start, end = span
     source = found.source
     return Excerpt(
         text=text[start:end],
         message_id=source.message_id,
-        role=source.role,
+        role=role,
         ordinal=source.ordinal,
         summary_id=source.summary_id,
         start=start,

@@ -93,19 +93,22 @@ def read_content(recovery: Recovery, thread_id: str) -> Content:
     """Reads every summary and every original message of the thread's records."""
     content = Content({}, {})
     reader = reader_of(recovery)
-    compactions = reader.read_compactions(reader.load_records(thread_id))
+    records = reader.load_records(thread_id)
+    versions = {record.summary_id: record.rendering_version for record in records}
+    compactions = reader.read_compactions(records)
     for summary_id, (summary, sources) in compactions.items():
-        content.summaries[summary_id] = _render_masked(summary)
+        content.summaries[summary_id] = _render_masked(summary, versions[summary_id])
         for entry in sources:
             if not entry.source.derived:
-                content.sources[summary_id, entry.source.position] = _render_masked(entry)
+                text = _render_masked(entry, versions[summary_id])
+                content.sources[summary_id, entry.source.position] = text
     return content
 
 
-def _render_masked(entry: Recovered) -> Text:
+def _render_masked(entry: Recovered, version: int) -> Text:
     if entry.message is None:
         return Text(reason=f"{entry.status.capitalize()}. {entry.reason}")
-    text = render(entry.message)
+    text = render(entry.message, version)
     # Character for character, so that the recorded spans still point to the right places.
     parts, done = [], 0
     for start, end, _ in find_secrets(text):
@@ -184,7 +187,7 @@ class FactTable:
 
     def _index_source(self, mention: Mention) -> int:
         found = self._content.sources.get((mention.summary_id, mention.position), Text())
-        key = (mention.message_id or mention.summary_id, mention.ordinal, found)
+        key = (mention.message_id or mention.summary_id, mention.ordinal, mention.role, found)
         return self._index_message(key, mention.message_id, mention.role, found)
 
     def _index_summary(self, entry: TimelineEntry) -> int:

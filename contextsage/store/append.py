@@ -1,7 +1,7 @@
 """Turns a compaction into rows at the end of its thread's chain."""
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ from sqlalchemy import Connection, bindparam, insert, select
 
 from contextsage.errors import StoreError, StoreKeyError
 from contextsage.formats.fingerprints import FINGERPRINT_VERSION, Fingerprinter
-from contextsage.formats.messages import RENDERING_VERSION
 from contextsage.records import Compaction, Disposition, FactKind, Finding, Role
 from contextsage.store.db import codes, tables
 from contextsage.store.db.backend import Columns
@@ -40,6 +39,7 @@ _COPIED_FIELDS = (
     "model_input_tokens",
     "model_output_tokens",
     "latency_ms",
+    "rendering_version",
 )
 
 _NEW_THREAD = insert(tables.threads)
@@ -73,6 +73,8 @@ class FactEntry(NamedTuple):
     mentions: Sequence[tuple[int, int, int]]
     """Each is a source's position, a start and an end. The positions rise, and none repeats."""
     summary_span: tuple[int, int] | None = None
+    quoted_in: Collection[int] = ()
+    """In the sources at these positions, the mention is in a tool's or a document's words."""
 
 
 class Entry(NamedTuple):
@@ -171,7 +173,6 @@ def compaction_row(entry: Entry) -> dict[str, Any]:
         "revised": int(record.revised),
         "prompt_id": codes.from_hex(record.prompt_id),
         "fingerprint_version": FINGERPRINT_VERSION,
-        "rendering_version": RENDERING_VERSION,
         "chain_version": chain.CHAIN_VERSION,
     }
 
@@ -226,7 +227,15 @@ def _mention_rows(facts: Sequence[FactEntry]) -> Columns:
     if not places:
         return {}
     owners = [number for number, fact in enumerate(facts) for _ in fact.mentions]
-    return {"number": owners, **_transpose(places, ("position", "span_start", "span_end"))}
+    rows = {"number": owners, **_transpose(places, ("position", "span_start", "span_end"))}
+    if any(fact.quoted_in for fact in facts):
+        tool = codes.ROLES.encode(Role.TOOL)
+        rows["role"] = [
+            tool if place[0] in fact.quoted_in else None
+            for fact in facts
+            for place in fact.mentions
+        ]
+    return rows
 
 
 def _summary_span_rows(facts: Sequence[FactEntry]) -> Columns:

@@ -9,6 +9,7 @@ down_revision = "0001"
 OLDEST_CODE = down_revision
 
 RECORDS = "contextsage_compactions"
+MENTIONS = "contextsage_mentions"
 NEW_COLUMNS = {
     "finding_count": sa.Integer,
     "checker": sa.SmallInteger,
@@ -28,6 +29,7 @@ NEW_TABLES = ("contextsage_findings", "contextsage_labels")
 def upgrade() -> None:
     for name, kind in NEW_COLUMNS.items():
         op.add_column(RECORDS, sa.Column(name, kind, nullable=True))
+    op.add_column(MENTIONS, sa.Column("role", sa.SmallInteger, nullable=True))
     op.create_index(f"{RECORDS}_by_time", RECORDS, ["created_at"])
     flagged = sa.text("finding_count > 0")
     op.create_index(
@@ -69,6 +71,7 @@ def downgrade() -> None:
         op.drop_table(name)
     op.drop_index(f"{RECORDS}_flagged", RECORDS)
     op.drop_index(f"{RECORDS}_by_time", RECORDS)
+    op.drop_column(MENTIONS, "role")
     for name in NEW_COLUMNS:
         op.drop_column(RECORDS, name)
 

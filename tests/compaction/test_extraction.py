@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 
 from contextsage import ConfigurationError, ModelError
 from contextsage.compaction import aextract_key_facts, extract_key_facts, generate_object_from
-from tests.middleware.providers import OpenAI
+from tests.middleware.providers.chat_apis import OpenAI
 from tests.support import call, order_turn, scripted
 
 

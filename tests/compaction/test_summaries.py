@@ -15,7 +15,8 @@ from contextsage.compaction import (
     compact_conversation,
     summarize_messages,
 )
-from tests.middleware.providers import SUMMARY, OpenAI
+from tests.middleware.providers.chat_apis import OpenAI
+from tests.middleware.providers.server import SUMMARY
 from tests.support import order_turn, order_turns, prose, scripted
 
 RULE = "Never contact me by phone."

@@ -11,6 +11,8 @@ from tests.support import scripted, thread
 class Rig:
     """A real agent with our middleware, run either sync or async."""
 
+    run_async = staticmethod(asyncio.run)
+
     def __init__(self, mode, store, *, model=None, writer=None, agent=None, outer=(), **options):
         self.mode, self.store = mode, store
         self.model = model or scripted()
@@ -25,7 +27,7 @@ class Rig:
     def invoke(self, given, config):
         if self.mode == "sync":
             return self.agent.invoke(given, config)
-        return asyncio.run(self.agent.ainvoke(given, config))
+        return self.run_async(self.agent.ainvoke(given, config))
 
     def send(self, messages, thread_id="t"):
         """The history after a run on `messages`."""

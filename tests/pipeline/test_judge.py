@@ -7,7 +7,8 @@ import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 
 from contextsage.pipeline.checkers import Checker, ProseChecker
-from tests.middleware.providers import Anthropic, OpenAI
+from tests.middleware.providers.chat_apis import OpenAI
+from tests.middleware.providers.claude_apis import Anthropic
 from tests.middleware.test_providers import client
 from tests.support import call, scripted
 

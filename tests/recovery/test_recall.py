@@ -32,6 +32,12 @@ def catalogue(size):
     return json.dumps({"items": items})
 
 
+def test_a_document_does_not_come_back_as_the_users_own_words(chat):
+    chat.tell(HumanMessage([{"type": "text-plain", "text": LOCKER}]), *tool_turn("Nothing."))
+    heading = chat.recall(query="locker code").text.splitlines()[1]
+    assert heading == "[message 1, user, with the words of a tool or a document]"
+
+
 def test_a_dropped_value_comes_back_under_its_speaker(chat):
     chat.tell("Good morning.", *tool_turn(LOCKER))
     result = chat.recall(query="what was the locker code?")

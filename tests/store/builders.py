@@ -125,7 +125,7 @@ def generations(thread_id="t", count=3):
             ],
             facts=[
                 fact("ORD-1", *([] if earlier else [1]), disposition="restated", must_keep=True),
-                fact(f"TX-99{number}", 1, 2),
+                fact(f"TX-99{number}", 1, 2, quoted_in={1}),
                 fact(f"FAKE-70{number}", disposition="unsourced", summary_span=(50, 58)),
             ],
             findings=[
@@ -152,7 +152,11 @@ def as_format_1():
         return {**row, "chain_version": 1}
 
     def first_parts(one):
-        return {table: rows for table, rows in part_rows(one).items() if table in PARTS}
+        return {
+            table: {name: cells for name, cells in rows.items() if name in PARTS[table]}
+            for table, rows in part_rows(one).items()
+            if table in PARTS
+        }
 
     with mock.patch.multiple(append, compaction_row=first_row, part_rows=first_parts):
         yield

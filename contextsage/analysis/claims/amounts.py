@@ -125,7 +125,7 @@ class _PriceList:
     @cached_property
     def products(self) -> set[int]:
         """These follow from what the user asked for, as from "3 chairs at $49.99"."""
-        said = (text for passage, text in self._evidence.prose if passage.role is Role.USER)
+        said = (text for _, role, text in self._evidence.prose if role is Role.USER)
         priced = ((text, one) for text in said for one in find_amounts(text))
         return {
             product

@@ -9,6 +9,7 @@ from contextsage.analysis.scan.amounts import read_numbers
 from contextsage.analysis.scan.tokens import blank_escapes, blank_random_ids
 from contextsage.analysis.text.sentences import find_sentences
 from contextsage.analysis.types import Passage
+from contextsage.records import Role
 
 
 def make_plain(text: str) -> str:
@@ -65,12 +66,16 @@ class Evidence:
         return read_numbers(self.text_without_ids)
 
     @cached_property
-    def prose(self) -> list[tuple[Passage, str]]:
-        """These are the sentences of all the messages that are not read as records."""
+    def prose(self) -> list[tuple[Passage, Role, str]]:
+        """These are the sentences of all the messages that are not read as records.
+
+        Each has its passage, and the role whose words it is.
+        """
         as_records = {call.result_at for call in self.calls if call.records is not None}
         passages = [one for at, one in enumerate(self.replaced) if at not in as_records]
         return [
-            (passage, passage.text[start:end])
+            (passage, role, passage.text[start:end])
             for passage in (*passages, *self.kept)
-            for start, end in find_sentences(passage.text, 0, passage.content_end)
+            for first, last, role in passage.divide()
+            for start, end in find_sentences(passage.text, first, last)
         ]

@@ -217,13 +217,13 @@ class _Outcomes:
         if any(isinstance(one, str) and said.search(one) for one in texts or self._holdings.words):
             return True
         return any(
-            passage.role is not Role.ASSISTANT
+            role is not Role.ASSISTANT
             and passage.mark is None  # our own summary has the calls themselves
             and said.search(sentence)
             and not (_ADMITTED.search(sentence) or _NEGATED.search(sentence))
             and (
-                (passage.role is not Role.SYSTEM and not names)
+                (role is not Role.SYSTEM and not names)
                 or any(map(sentence.casefold().count, names))
             )
-            for passage, sentence in self._evidence.prose
+            for passage, role, sentence in self._evidence.prose
         )

@@ -159,7 +159,7 @@ def _is_paired(name: str, data: Iterable[Datum], evidence: Evidence, holdings: H
     """Tells whether a message's sentence has both, or a result that was not read has the ID."""
     if any(name in text.casefold() for text in holdings.unread):
         return True
-    for _, sentence in evidence.prose:
+    for _, _, sentence in evidence.prose:
         if name in (lowered := sentence.casefold()):
             held = read_data(sentence)
             if any(one in lowered if isinstance(one, str) else one in held for one in data):
@@ -227,7 +227,7 @@ def _check_label(
         qualifier = label[:_STEM].strip()
         if not any(
             qualifier in sentence.casefold() and amount.data & read_data(sentence)
-            for _, sentence in evidence.prose
+            for _, _, sentence in evidence.prose
         ):
             text = summary[amount.start : amount.end]
             reason = f"The tools' results give {text} as the {other}, and not as the {label}."

@@ -56,17 +56,17 @@ class ValueCollector:
 
     def read(self, passage: Passage, text: str, units: Sequence[Unit]) -> None:
         """Notes the values of `text`, which is the passage without its secrets."""
-        said = (
-            ValueUse.USER
-            if passage.sent
-            else ValueUse.ERROR
-            if passage.failed
-            else _USES[passage.role]
-        )
+        said = ValueUse.USER if passage.sent else ValueUse.ERROR if passage.failed else None
+        quotes = bool(passage.quoted)
         for unit in units:
             kind, start, end = unit[:3]
             is_code, from_json = kind == "code", kind == "json"
-            use = ValueUse.BULK if unit.bulk else said
+            if unit.bulk:
+                use = ValueUse.BULK
+            elif quotes and passage.role_at(start) is Role.TOOL:
+                use = ValueUse.OUTPUT
+            else:
+                use = _USES[passage.role] if said is None else said
             by_members = unit.bulk and from_json and end - start > _FULL_JSON_CHARACTERS
             if by_members:
                 self._members(text, start, end)

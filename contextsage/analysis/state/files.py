@@ -73,7 +73,7 @@ def is_listed_as_file(value: IndexedFact, passages: Sequence[Passage]) -> bool:
     """Tells a file that someone named, or that a listing or a search gave, from one in code."""
     for at, start, end in value.mentions[:_MOST_PLACES]:
         passage = passages[at]
-        if passage.role is not Role.TOOL and start < passage.content_end:
+        if passage.role_at(start) is not Role.TOOL and start < passage.content_end:
             return True
         if _BEFORE_A_FILE.search(passage.text, max(start - 20, 0), start) and (
             passage.text[end : end + 1] in "\n:" or value.text[-1].isdigit() or "/" in value.text

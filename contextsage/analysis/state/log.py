@@ -95,11 +95,11 @@ class Log:
         self, index: int, passage: Passage, speech: Speech | None, units: Sequence[Unit]
     ) -> None:
         """Takes in the next passage."""
-        answered = [self._read_result(index, passage, result, units) for result in passage.results]
         if passage.role is Role.ASSISTANT:
             self._read_reply(passage)
         elif passage.role is Role.USER and (skill := _LOADED_SKILL.match(passage.text)):
             self._note_guide(skill[1] or skill[2])
+        answered = [self._read_result(index, passage, result, units) for result in passage.results]
         if not (speech and speech.spoken) or (
             passage.role is Role.SYSTEM and not speech.statements
         ):
@@ -152,14 +152,16 @@ class Log:
             ):
                 call, text = plain.get(seen[0]), value.text
                 is_wanted = call and len(call.ids) < _MOST_IDS and is_record_id(value)
-                if call and is_wanted and text not in call.outcome and self._hide(text) == text:
+                if not (call and is_wanted) or text in call.outcome or self._hide(text) != text:
+                    continue
+                if call.units or text in (call.result or ""):  # a reply holds more than a result
                     call.ids = [*call.ids, text]
 
     def _note_request(self, quote: Quote) -> None:
         if self._has_acted:  # the user cut in, so a later reply may be to this message alone
             self._mark_unanswered("")
         if self._reply:
-            question = find_question(self._reply.text[: self._reply.content_end], quote.text)
+            question = find_question(self._reply.own_text, quote.text)
             self._secrets.note_answer(question, quote.text)
             quote.question = self._hide(question)
             self._hide_in(quote)
@@ -174,7 +176,9 @@ class Log:
 
     def _read_reply(self, passage: Passage) -> None:
         self._has_acted, self._reply = True, None
-        if not passage.calls and passage.text.strip():
+        # A tool that the provider runs has its result in the same reply.
+        finished = {call_id for call_id, _, _ in passage.results}
+        if all(call[0] in finished for call in passage.calls) and passage.own_text.strip():
             self._mark_unanswered(ANSWERED)
             self._reply = passage
         for call_id, name, given in passage.calls:

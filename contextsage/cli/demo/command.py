@@ -154,7 +154,7 @@ def _replay_files(
     conversations = [conversation for path in files for conversation in read_conversations(path)]
 
     from contextsage.cli.demo.replay import Replayer
-    from contextsage.pipeline.model import load_chat_model
+    from contextsage.pipeline.chat_models import load_chat_model
 
     summarizer = None if model is None else load_chat_model(model, "--model")
     threads = []

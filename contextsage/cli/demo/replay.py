@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain_core.language_models import BaseChatModel, FakeListChatModel, GenericFakeChatModel
+from langchain_core.language_models import FakeListChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
@@ -13,6 +13,7 @@ from contextsage.cli.checkpoints import CheckpointDatabase
 from contextsage.errors import ModelError
 from contextsage.events import SummarizationEvent
 from contextsage.middleware import IntelligentSummarizationMiddleware
+from contextsage.pipeline.chat_models import ChatModel
 from contextsage.records import RecoveryStatus
 from contextsage.store import ProvenanceStore
 
@@ -29,7 +30,7 @@ class Replayer:
         self,
         store: ProvenanceStore,
         checkpoints: CheckpointDatabase,
-        summarizer: BaseChatModel | None,
+        summarizer: ChatModel | None,
         generations: int,
     ) -> None:
         self._store = store

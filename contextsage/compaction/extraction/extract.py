@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, Unpack
 
 from langchain_core.exceptions import OutputParserException
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.utils.json import parse_json_markdown
 from pydantic import BaseModel, ValidationError
 
 from contextsage._util.steps import Steps, arun, offload, run
+from contextsage.analysis.folding.quoted import fold_passage
+from contextsage.analysis.types import Folded
 from contextsage.compaction.engine import Engine, Options
 from contextsage.compaction.extraction.record import draft_extraction, list_values
 from contextsage.compaction.extraction.runnables import RunnableGenerator
@@ -27,6 +29,7 @@ from contextsage.pipeline.model import (
 from contextsage.pipeline.prepare import PreparedInput, prepare_message
 from contextsage.pipeline.prompts import EXTRACTION_INSTRUCTIONS, write_chat
 from contextsage.pipeline.record import Draft, Review
+from contextsage.pipeline.replies import read_reply
 from contextsage.pipeline.summarize import Narrative
 from contextsage.telemetry import compaction_span
 
@@ -121,7 +124,14 @@ class _ExtractionCompactor(Generic[Schema]):
     def _write_prompt(self, prepared: PreparedInput) -> list[BaseMessage]:
         """Folds only what would not fit otherwise: the schema may ask for every row of a table."""
         folder = self.engine.pipeline.analyzer.folder
-        whole = [prepare_message(one, content_text(one), folder) for one in prepared.sources]
+        whole = [
+            prepare_message(
+                source, fold_passage(passage, lambda text: Folded(text, ())).text, folder
+            )
+            for source, passage in zip(
+                prepared.sources, prepared.analysis.state.passages, strict=True
+            )
+        ]
         fits = self.engine.counter(whole) <= self.caller.budget.available
         return write_chat(EXTRACTION_INSTRUCTIONS, whole if fits else prepared.folded)
 
@@ -132,10 +142,9 @@ def _validate(answer: Any, schema: type[Schema]) -> Schema:
         return answer
     if isinstance(answer, Exception):
         raise _describe_fault(answer, schema) from answer
-    if isinstance(answer, AIMessage) and answer.tool_calls:
-        answer = answer.tool_calls[0]["args"]
-    elif isinstance(answer, BaseMessage):
-        answer = str(answer.text)
+    if isinstance(answer, BaseMessage | str):
+        calls, text = getattr(answer, "tool_calls", None), read_reply(answer)
+        answer = calls[0]["args"] if calls else text
     elif isinstance(answer, BaseModel):
         answer = answer.model_dump(by_alias=True)
     try:

@@ -96,7 +96,7 @@ class EvidenceReader:
                     )
             if passage.role is not Role.SYSTEM:
                 is_reply = passage.role is Role.ASSISTANT
-                reply = passage.text[: passage.content_end] if is_reply else ""
+                reply = passage.own_text if is_reply else ""
 
     def _read_message(self, passage: Passage, reply: str) -> Iterator[EvidencePiece]:
         text = passage.text
@@ -119,19 +119,17 @@ class EvidenceReader:
                 parts.append(
                     (span, EvidencePiece(role=Role.USER, text=text[slice(*span)], pasted=True))
                 )
-        # What a user's message holds beside that is a tool's result, a notice or an attachment.
-        role = passage.role
-        if role is Role.USER:
-            role = Role.TOOL if passage.results else Role.OTHER
-        for span in subtract(text, (0, passage.content_end), spoken):
-            parts.append((span, EvidencePiece(role=role, text=text[slice(*span)])))
+        for start, end, role in passage.divide():
+            role = Role.OTHER if role is Role.USER else role  # what is left is a notice
+            for span in subtract(text, (start, end), spoken):
+                parts.append((span, EvidencePiece(role=role, text=text[slice(*span)])))
         yield from (part for _, part in sorted(parts, key=lambda one: one[0]))
         for call_id, name, arguments in passage.calls:
             shown = json.dumps(
                 self._secrets.hide_fields(arguments), ensure_ascii=False, default=str
             )
             self._calls[call_id] = f"{name}({shown})"
-            yield EvidencePiece(role=role, text=self._calls[call_id])
+            yield EvidencePiece(role=passage.role, text=self._calls[call_id])
 
     def _read_summary(self, passage: Passage) -> Iterator[EvidencePiece]:
         """Only its record can vouch for a quote, since the model may have written one too."""

@@ -2,22 +2,20 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from langchain_core.language_models import BaseChatModel
-
 from contextsage._util.arguments import check_count
 from contextsage.errors import ConfigurationError
+from contextsage.pipeline.chat_models import ChatModel, find_chat_model, load_chat_model
 from contextsage.pipeline.checkers.backends.function import FunctionBackend
 from contextsage.pipeline.checkers.backends.judge import JudgeBackend
 from contextsage.pipeline.checkers.backends.local import DEFAULT_LOCAL_MODEL, LocalBackend
 from contextsage.pipeline.checkers.protocol import Backend, CheckFn
-from contextsage.pipeline.model import load_chat_model
 
 
 @dataclass(frozen=True)
 class Checker:
     """A checker for prose, with settings other than the default ones."""
 
-    using: str | BaseChatModel | CheckFn
+    using: str | ChatModel | CheckFn
     """This is "local", "local:" and a name or a folder, a chat model or its name, or a function."""
     _: KW_ONLY
     timeout: float = 120
@@ -35,7 +33,7 @@ class Checker:
             raise ConfigurationError(f"threshold must be a number from 0 to 1, not {threshold!r}")
 
 
-CheckerLike = Checker | str | BaseChatModel | CheckFn
+CheckerLike = Checker | str | ChatModel | CheckFn
 """This is whatever `checker=` takes."""
 
 
@@ -44,7 +42,7 @@ def make_backend(settings: Checker) -> Backend:
     using = settings.using
     if isinstance(using, str) and using.partition(":")[0] == "local":
         return LocalBackend(DEFAULT_LOCAL_MODEL if using == "local" else using.partition(":")[2])
-    if isinstance(using, str | BaseChatModel):
+    if isinstance(using, str) or find_chat_model(using):
         return JudgeBackend(load_chat_model(using, "checker"))
     if not callable(using):
         raise ConfigurationError(

@@ -109,10 +109,9 @@ class Origins:
         elif passage.is_recall:
             yield text, None
         else:
-            if passage.results:
-                yield from ((text[slice(*span)], Origin.USER) for span in passage.sent)
-                yield from ((text[slice(*span)], Origin.TOOL) for _, span, _ in passage.results)
-            elif passage.role is Role.USER and not passage.sent:
-                yield text, Origin.SYSTEM  # a notice of the harness
-            else:
-                yield text, _ORIGINS.get(passage.role)
+            answers = passage.sent if passage.role is Role.TOOL else ()
+            yield from ((text[slice(*span)], Origin.USER) for span in answers)
+            for start, end, role in passage.divide():
+                is_notice = role is Role.USER and not passage.sent  # the harness wrote it
+                yield text[start:end], Origin.SYSTEM if is_notice else _ORIGINS.get(role)
+            yield text[passage.content_end :], Origin.AGENT

@@ -13,6 +13,7 @@ from contextsage.analysis.calls.call import Call
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.facts.index import FactIndex
 from contextsage.analysis.facts.secrecy import KnownSecrets
+from contextsage.analysis.passages import read_passage
 from contextsage.analysis.state.log import EDIT_NOTE
 from contextsage.analysis.types import Passage
 from contextsage.errors import NotFoundError
@@ -62,8 +63,8 @@ class Trail:
             leaf
             for message in self._timeline.messages
             if isinstance(message, AIMessage)
-            for call in message.tool_calls
-            for leaf in list_values(call["args"])
+            for _, _, arguments in read_passage(message, {}).calls
+            for leaf in list_values(arguments)
         )
         origins = Origins(leaves, journal, is_whole=not gaps)
         calls = CallWalk(self._summaries, origins, journal).list_calls(self._timeline)

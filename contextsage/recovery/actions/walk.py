@@ -82,9 +82,7 @@ class CallWalk:
         return sorted(self._calls.values(), key=lambda call: call.step.number)
 
     def _read_message(self, message: BaseMessage, step: Step) -> None:
-        passage = read_passage(message, self._tools)
-        for result in passage.results:
-            self._note_answer(Answer(message, passage._replace(results=[result]), step))
+        passage = given = read_passage(message, self._tools)
         if passage.role is Role.SUMMARY:
             passage = passage._replace(unsourced=self._read_summary(message, step))
         else:
@@ -96,6 +94,8 @@ class CallWalk:
         self._origins.read(passage, message.id or None, confirms=confirms)
         for call in passage.calls:
             self._note_call(message, step, *call)
+        for result in given.results:  # a tool that the provider runs answers in the same message
+            self._note_answer(Answer(message, given._replace(calls=(), results=[result]), step))
 
     def _read_summary(self, summary: BaseMessage, step: Step) -> list[str]:
         """Gives its inventions, less those that were given before it or in what it kept."""
@@ -117,7 +117,7 @@ class CallWalk:
     def _discount_relayed(self, passage: Passage, step: Step) -> Passage:
         """A subagent's task and its report are a model's words, whatever their messages' roles."""
         if any(part.startswith(_TOOL_NODE) for part in step.namespace.split("|")):
-            if passage.role is Role.USER and not passage.results:
+            if passage.role is Role.USER and (passage.sent or not passage.results):
                 return passage._replace(role=Role.ASSISTANT, sent=())
             if passage.role is Role.ASSISTANT and not passage.calls:
                 self._journal.put(self._subagent_replies, passage.text.strip(), True)

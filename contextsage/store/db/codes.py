@@ -143,6 +143,9 @@ LIMIT_BITS = Codes(
         Limit.REQUEST_SIZE: 32,
         Limit.SUMMARY_RECORD: 64,
         Limit.FINDINGS: 128,
+        Limit.SUMMARY_CUT_OFF: 256,
+        Limit.SUMMARY_REFUSED: 512,
+        Limit.SUMMARY_SIZE: 1024,
     }
 )
 

@@ -239,6 +239,13 @@ mentions = _owned_table(
     _column("position", Integer, "The `position` of the source"),
     _column("span_start", Integer, "Its first character in the rendered message"),
     _column("span_end", Integer, "The character after its last"),
+    _column(
+        "role",
+        SmallInteger,
+        "Whose words these are, where that is not the source's `role`; the codes are the same",
+        nullable=True,
+        added_in="0002",
+    ),
 )
 
 summary_spans = _owned_table(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, Table, and_, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, and_, func, or_, select
 
 from contextsage.records import Disposition, Fact, Page
 from contextsage.store.db import codes
@@ -24,7 +24,7 @@ PLACE = (
     mentions.c.span_end,
     sources.c.ordinal,
     sources.c.message_id,
-    sources.c.role,
+    func.coalesce(mentions.c.role, sources.c.role).label("role"),
 )
 FACTS = (
     reading.select_part(facts, reading.FACT_COLUMNS)

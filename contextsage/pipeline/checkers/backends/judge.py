@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from contextsage._util.steps import Steps, run
 from contextsage.errors import ModelError
+from contextsage.pipeline.chat_models import ChatModel, find_chat_model
 from contextsage.pipeline.checkers.protocol import UNDECIDED, Appetite, Claim, Judgement
 from contextsage.pipeline.checkers.watchdog import detach
 from contextsage.pipeline.model import ModelCaller, retry
@@ -47,11 +48,12 @@ class JudgeBackend:
 
     kind = CheckerKind.JUDGE
 
-    def __init__(self, model: BaseChatModel) -> None:
-        names = (getattr(model, field, None) for field in ("model_name", "model", "model_id"))
+    def __init__(self, model: ChatModel) -> None:
+        inner = find_chat_model(model)
+        names = (getattr(inner, field, None) for field in ("model_name", "model", "model_id"))
         self.model_name = next((name for name in names if isinstance(name, str)), None)
         self._caller = ModelCaller.from_summarizer(model, "checker")
-        self._is_async = type(model)._agenerate is not BaseChatModel._agenerate
+        self._is_async = getattr(type(inner), "_agenerate", None) is not BaseChatModel._agenerate
         self.appetite = Appetite(claims=20, characters=1_800)
 
     def judge(self, claims: Sequence[Claim]) -> Steps[list[Judgement]]:
@@ -86,7 +88,7 @@ def _write_prompt(claims: Sequence[Claim]) -> list[BaseMessage]:
 def _read_reply(reply: str, count: int) -> list[Judgement]:
     """Reads a ruling for each claim. One that quotes nothing counts as undecided."""
     judgements: dict[str, Judgement] = {}
-    for entry in _find_entries(reply.rpartition("</think>")[2]):
+    for entry in _find_entries(reply):
         ruling, quotation = str(entry.get("ruling")).lower(), entry.get("quotation") or ""
         with suppress(ValidationError):
             judgement = Judgement.model_validate({"ruling": ruling, "quotation": quotation})
