@@ -99,10 +99,10 @@ def test_a_summary_may_speak_of_tags_and_refusals(reply):
 @pytest.mark.parametrize("obeys", [True, False])
 def test_a_summary_that_keeps_growing_is_bounded(rig, obeys):
     def add_a_note(prompt):
-        notes = re.findall(r"Box \d+ [^.]+\.", prompt[0].text)
+        notes = re.findall(r"shipping [^.]+\. Box \d+ is done\.", prompt[0].text)
         if "Use at most" in prompt[0].text:
             return " ".join(notes[-1:] if obeys else notes)
-        return " ".join([*notes, f"Box {len(agent.events)} {prose(400)}"])
+        return " ".join([*notes, f"{prose(400)} Box {len(agent.events)} is done."])
 
     model = scripted(prose(100))
     agent = rig(
