@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import parse_qsl, quote, unquote, unquote_plus, urlsplit
 
 from contextsage.errors import ConfigurationError
@@ -94,8 +94,17 @@ def sqlite_address(name: str, mode: object) -> DatabaseAddress:
     """Returns the address that a SQLite URL's database name and `mode` parameter stand for."""
     if not name or mode == "memory":
         return DatabaseAddress()
-    path = unquote(urlsplit(name).path) if name.startswith("file:") else name
+    path = _path_in_uri(name) if name.startswith("file:") else name
     return DatabaseAddress(file=_file_at(path), read_only=mode == "ro")
+
+
+def _path_in_uri(uri: str) -> str:
+    """Returns the path in a `file:` URI, which on Windows may have a drive or a server."""
+    parts = urlsplit(uri)
+    path = unquote(parts.path)
+    if parts.netloc not in ("", "localhost"):
+        return f"//{parts.netloc}{path}"
+    return path[1:] if PurePath(path[1:]).drive.endswith(":") else path
 
 
 def _file_at(name: str) -> Path | None:

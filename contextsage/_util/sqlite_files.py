@@ -1,10 +1,19 @@
-"""Keeps SQLite files out of git, and deleted rows out of the files."""
+"""Names SQLite files by URI, and keeps them out of git and deleted rows out of them."""
 
 import sqlite3
-from pathlib import Path
+from pathlib import Path, PurePath
 
 DEFAULT_FOLDER = Path(".contextsage")
 """The default store and the demo's checkpoints are in this folder, which git ignores."""
+
+
+def sqlite_uri(path: PurePath, query: str = "") -> str:
+    """Returns the URI by which SQLite opens an absolute path."""
+    uri = path.as_uri()
+    if not uri.startswith("file:///"):
+        # SQLite refuses a host in a URI, so the server of a Windows UNC path goes into the path.
+        uri = uri.replace("file://", "file:////", 1)
+    return f"{uri}?{query}" if query else uri
 
 
 def make_folder(folder: Path) -> None:
