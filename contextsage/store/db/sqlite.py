@@ -22,7 +22,7 @@ from sqlalchemy import (
     create_engine,
 )
 
-from contextsage._util.sqlite_files import make_folder, purge_deleted_rows
+from contextsage._util.sqlite_files import make_folder, purge_deleted_rows, sqlite_uri
 from contextsage.store.db.backend import Backend, Columns
 
 _CACHE_KIB = 32_000
@@ -72,7 +72,7 @@ class SQLite(Backend):
         if self._path is None:
             return _engine(":memory:", poolclass=StaticPool)
         _POOLED.add(self)
-        uri = self._path.as_uri() + ("?mode=ro" if self._read_only else "")
+        uri = sqlite_uri(self._path, "mode=ro" if self._read_only else "")
         return _engine(uri, poolclass=QueuePool, max_overflow=-1)
 
     @contextmanager
@@ -124,7 +124,7 @@ class SQLite(Backend):
     def _connect(self, *, write: bool) -> Iterator[tuple[Connection, sqlite3.Connection]]:
         engine = self.engine
         if not write and self._borrowed is None and self._path and _is_sealed(self._path):
-            engine = _engine(f"{self._path.as_uri()}?immutable=1", poolclass=NullPool)
+            engine = _engine(sqlite_uri(self._path, "immutable=1"), poolclass=NullPool)
         with self._turn, engine.connect() as connection:
             if self._path and self._inode is None:
                 self._inode = _inode_of(self._path)
