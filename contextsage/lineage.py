@@ -11,6 +11,8 @@ from contextsage.records import Compaction, CompactionKind, Location, Source, Tr
 
 Identity = str | bytes
 
+_REPLACING = (CompactionKind.SUMMARY, CompactionKind.FOLD)
+
 
 class ThreadRecords:
     """Holds the records of one thread, superseded ones too, with their sources."""
@@ -61,10 +63,16 @@ class ThreadRecords:
 
     def list_last_known(self, namespace: str) -> list[Source]:
         """Lists the sources of the last summary and folds, for a history that is itself lost."""
-        records = [one for one in self if one.checkpoint_ns == namespace and not one.superseded]
+        # An extraction names the summary that it read as its parent, but it replaces nothing.
+        records = [
+            one
+            for one in self
+            if one.checkpoint_ns == namespace and one.kind in _REPLACING and not one.superseded
+        ]
         replaced = {parent for record in records for parent in record.parent_ids}
         tips = [record for record in records if record.summary_id not in replaced]
-        tips.sort(key=lambda record: record.created_at)
+        # A summary of messages that nothing kept was made beside the thread's history, if any.
+        tips.sort(key=lambda record: (record.location is not Location.NOWHERE, record.created_at))
         summaries = [record for record in tips if record.kind is CompactionKind.SUMMARY]
         folds = [record for record in tips if record.kind is CompactionKind.FOLD]
         return [source for record in (*summaries[-1:], *folds) for source in record.sources]

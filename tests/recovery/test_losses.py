@@ -1,12 +1,14 @@
 """What is gone or changed is reported, with its likely cause."""
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel
 
 from contextsage import Recovery
+from contextsage.compaction import extract_key_facts, summarize_messages
 from tests.recovery.rig import drop_checkpoints, messages_of, statuses_of, tamper
-from tests.support import order_turns, thread
+from tests.support import call, order_turns, prose, thread
 
 
 def test_with_durability_exit_only_what_one_run_made_and_replaced_is_lost(rig, saver):
@@ -83,6 +85,46 @@ def test_a_deleted_thread_still_lists_what_its_records_know(rig):
 
     assert [one.source.message_id for one in found] == [message.id for message in said[:9]]
     assert "deleted" in found[0].reason
+
+
+class Order(BaseModel):
+    order: str
+
+
+def extract(messages, **options):
+    extract_key_facts(messages, Order, generate=lambda **_: {"order": "ORD-1000"}, **options)
+
+
+def summarize_something_else(messages, **options):
+    summarize_messages(order_turns(1, start=50), generate=lambda **_: "Other.", **options)
+
+
+@pytest.mark.parametrize("compact", [extract, summarize_something_else])
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_compaction_beside_the_history_leaves_the_transcript_alone(rig, compact, deleted):
+    agent = rig()
+    agent.talk(3)
+    history = agent.agent.get_state(thread()).values["messages"]
+    if deleted:
+        agent.saver.delete_thread("t")
+    before = agent.recovery.transcript("t")
+
+    compact(history, provenance_store=agent.store, thread_id="t")
+
+    assert len(agent.records) == 3
+    assert agent.recovery.transcript("t") == before != []
+
+
+def test_an_extraction_hides_no_fold_from_the_transcript_of_a_deleted_thread(rig):
+    agent = rig(maximum_context_tokens=4_000)
+    said = [HumanMessage("Read it."), call("c"), ToolMessage(prose(6_000), tool_call_id="c")]
+    history = agent.send(said)
+    assert agent.records[-1].kind == "fold"
+    agent.saver.delete_thread("t")
+
+    extract(history, provenance_store=agent.store, thread_id="t")
+
+    assert agent.recovery.transcript("t")[-1].source.message_id == said[2].id
 
 
 def test_a_message_edited_before_its_summary_comes_back_as_it_was_summarized(rig, saver):
