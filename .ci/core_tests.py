@@ -4,9 +4,9 @@ It goes by what a test uses and not by its folder, so a new or a moved test need
 """
 
 SLOW_MARKERS = {"hypothesis", "slow"}
-SLOW_FIXTURES = {"browser", "postgres_server", "release"}
+SLOW_FIXTURES = {"browser", "mongodb_server", "postgres_server", "release"}
 # A fixture that picks its database by a parameter shows the server only in the test's name.
-SLOW_WORDS = ("postgres", "pgbouncer", "pathological", "benchmark")
+SLOW_WORDS = ("mongodb", "postgres", "pgbouncer", "redis", "pathological", "benchmark")
 
 
 def is_core(item):

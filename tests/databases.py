@@ -18,8 +18,9 @@ _MISSING = "is not installed, so its tests DID NOT RUN"
 
 
 def find_program(name):
-    """Debian keeps the server programs off the PATH."""
+    """Debian keeps the server programs off the PATH, and .ci/run puts MongoDB in the checkout."""
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    folders.append(Path(__file__).parents[1] / ".venv-mongodb" / "bin")
     path = os.pathsep.join([os.environ.get("PATH", ""), *map(str, folders), "/usr/sbin"])
     return shutil.which(name, path=path)
 
@@ -27,10 +28,11 @@ def find_program(name):
 class Server:
     """A program that listens on a free loopback port, with its files in a folder of its own."""
 
+    runs_as_root = False
+
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="contextsage-server-"))
-        # Neither server agrees to run as root.
-        self._user = {"user": "nobody"} if os.geteuid() == 0 else {}
+        self._user = {"user": "nobody"} if os.geteuid() == 0 and not self.runs_as_root else {}
         if self._user:
             shutil.chown(self.folder, **self._user)
         with socket.socket() as probe:
@@ -60,9 +62,14 @@ class Server:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
-    def start(self):
+    def is_ready(self):
         import psycopg
 
+        with contextlib.suppress(psycopg.OperationalError):
+            return bool(self.execute("SELECT 1"))
+        return False
+
+    def start(self):
         log = self.folder / "log"
         with log.open("a") as output:
             self._process = subprocess.Popen(
@@ -70,8 +77,8 @@ class Server:
             )
         deadline = time.monotonic() + 60
         while self._process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(psycopg.OperationalError):
-                return self.execute("SELECT 1")
+            if self.is_ready():
+                return
             time.sleep(0.05)
         raise RuntimeError(f"the server did not start:\n{log.read_text()}")
 
@@ -140,6 +147,38 @@ class PgBouncer(Server):
         return [find_program("pgbouncer"), "pgbouncer.ini"]
 
 
+class MongoServer(Server):
+    stop_signal = signal.SIGKILL  # its files are thrown away, so it need not close them
+    runs_as_root = True  # another user may not be able to read the checkout
+
+    def __init__(self):
+        super().__init__()
+        self._numbers = itertools.count(1)
+
+    def url(self):
+        return f"mongodb://127.0.0.1:{self.port}"
+
+    def command(self):
+        options = ["--bind_ip=127.0.0.1", "--nounixsocket", "--wiredTigerCacheSizeGB=0.25"]
+        return [find_program("mongod"), f"--port={self.port}", f"--dbpath={self.folder}", *options]
+
+    def is_ready(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    @contextlib.contextmanager
+    def database(self):
+        """The name of a new, empty database."""
+        from pymongo import MongoClient
+
+        name = f"test_{next(self._numbers)}"
+        try:
+            yield name
+        finally:
+            with MongoClient(self.url()) as client:
+                client.drop_database(name)
+
+
 def _require(program, name):
     if find_program(program) is None:
         if os.environ.get("CI"):
@@ -164,6 +203,13 @@ def postgres_server():
 def pgbouncer(postgres_server):
     _require("pgbouncer", "PgBouncer")
     with PgBouncer(postgres_server) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mongodb_server():
+    _require("mongod", "MongoDB")
+    with MongoServer() as server:
         yield server
 
 

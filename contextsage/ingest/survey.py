@@ -16,10 +16,6 @@ from contextsage.pipeline.observed import ObservedCompaction
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
 
-_NO_STEP_BEFORE = (
-    "the checkpoint before it is missing: checkpoints were pruned, "
-    'or the run used durability="exit"'
-)
 _NO_SOURCES = "it replaced no message here: it came into the thread ready-made"
 
 
@@ -98,7 +94,7 @@ class Survey:
             before = source.load(thread_id, after.parent) if after.parent else None
             # Across several steps some sources would be unknown, and their facts seem invented.
             if before is None or not after.follows(before):
-                obstacle = _NO_STEP_BEFORE
+                obstacle = f"the checkpoint before it is missing: {source.why_missing}"
                 continue
             location = SourceLocation(thread_id, source.location, *before.pointer)
             for reader in READERS:

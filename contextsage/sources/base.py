@@ -76,6 +76,8 @@ class MessageSource(Protocol):
     """Is the location that a record gives if this source holds its messages."""
     keeps_copies: bool
     """Says whether a message is in many snapshots, so that a scan may find a missing one."""
+    why_missing: str = "it was deleted or expired"
+    """Gives the likely reason why a snapshot is missing, as the end of a sentence."""
 
     def list_threads(self) -> set[str]:
         """Returns the IDs of the threads, as far as the source can name them."""
@@ -128,6 +130,11 @@ def translate_errors(action: str) -> Iterator[None]:
             f"Could not {action}: it is async, and this call would block its event loop. "
             "Await the method whose name starts with `a` instead."
         ) from None
+    except NotImplementedError as error:
+        raise CheckpointError(
+            f"Could not {action}: it lacks a method for that. If it is async, await the method "
+            "whose name starts with `a` instead."
+        ) from error
     except Exception as error:
         kind = type(error)
         raise CheckpointError(f"Could not {action}: {kind.__module__}.{kind.__name__}") from error

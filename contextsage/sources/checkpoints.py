@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -13,10 +13,12 @@ from langgraph.graph import START
 from langgraph.pregel import Pregel
 
 from contextsage._util.workers import call_sync_or_async, stop_if_cancelled
+from contextsage.errors import CheckpointError
 from contextsage.formats.marks import PENDING_KEY, is_derived
 from contextsage.records import Compaction, Location
 from contextsage.sources import saver_internals
 from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
+from contextsage.sources.listing import Listing, pointer_of, thread_of
 
 T = TypeVar("T")
 
@@ -30,10 +32,8 @@ _NO_THREAD = (
     "The checkpointer has nothing of this thread: the agent ran with none or with another one, "
     "or the thread was deleted."
 )
-_NO_CHECKPOINT = (
-    "Its checkpoint is missing and no other holds it: checkpoints were pruned, "
-    'or the run used durability="exit".'
-)
+_PRUNED = 'checkpoints were pruned, or the run used durability="exit"'
+_SHALLOW = "the checkpointer is a shallow one, which keeps only a thread's latest checkpoint"
 _NOT_IN_CHECKPOINT = (
     "Its checkpoint no longer holds it: that was changed, or builds on ones that were pruned."
 )
@@ -47,13 +47,14 @@ class CheckpointSource(MessageSource):
     keeps_copies = True
 
     def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
-        self._saver = saver
+        self._saver, self._is_shallow = saver, saver_internals.is_shallow(saver)
+        self.why_missing = _SHALLOW if self._is_shallow else _PRUNED
 
     def list_threads(self) -> set[str]:
         with translate_errors(_READ):
             named = saver_internals.list_threads(self._saver)
         if named is None:
-            return {saved.config["configurable"]["thread_id"] for saved in self._list_all(None)}
+            return {thread_of(saved.config) for saved in self._list_all(None)}
         return set(named)
 
     def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
@@ -71,19 +72,24 @@ class CheckpointSource(MessageSource):
             namespaces = saver_internals.list_namespaces(self._saver, thread_id)
         for namespace in [None] if namespaces is None else namespaces:
             config = _config(thread_id=thread_id, checkpoint_ns=namespace)
-            yield from map(self._read_snapshot, self._list_all(config))
+            for saved in self._list_all(config):
+                # Redis's search ignores case, so it can list another thread's checkpoints.
+                if thread_of(saved.config) == thread_id and (snapshot := self._read_listed(saved)):
+                    yield snapshot
 
     def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:
         # A summary stands for all that came before it, so a history that has one lacks nothing.
         if not snapshot.replayed or any(map(is_derived, snapshot.messages)):
             return False
+        if self._is_shallow:
+            return True
         pointer: Pointer | None = snapshot.pointer
         while pointer:
             if (saved := self._get(thread_id, pointer)) is None:
                 return True
             if "messages" in saved.checkpoint["channel_values"]:
                 break
-            pointer = _pointer_of(saved.parent_config) if saved.parent_config else None
+            pointer = pointer_of(saved.parent_config) if saved.parent_config else None
         return False
 
     def describe(self, pointer: Pointer) -> str:
@@ -92,13 +98,18 @@ class CheckpointSource(MessageSource):
     def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
         if not seen:
             return _NO_THREAD
-        if summary:
+        if summary and not self._is_shallow:
             return _NO_EFFECT
-        return _NOT_IN_CHECKPOINT if self.locate(record) in seen else _NO_CHECKPOINT
+        if not summary and self.locate(record) in seen:
+            return _NOT_IN_CHECKPOINT
+        return f"Its checkpoint is missing and no other holds it: {self.why_missing}."
 
     def erase(self, thread_id: str) -> bool:
         saver = self._saver
-        held = bool(self._list_page(_config(thread_id=thread_id), None, 1))
+        try:
+            held = bool(self._list_page(_config(thread_id=thread_id), None, 1))
+        except CheckpointError:  # what is damaged, or encrypted under a lost key, must still go
+            held = True
         with translate_errors("erase from the checkpointer"):
             call_sync_or_async(
                 lambda: saver.delete_thread(thread_id), lambda: saver.adelete_thread(thread_id)
@@ -109,15 +120,27 @@ class CheckpointSource(MessageSource):
         namespace, checkpoint_id = pointer
         config = _config(thread_id=thread_id, checkpoint_ns=namespace, checkpoint_id=checkpoint_id)
         saver = self._saver
-        return self._read(lambda: saver.get_tuple(config), lambda: saver.aget_tuple(config))
+        saved = self._read(lambda: saver.get_tuple(config), lambda: saver.aget_tuple(config))
+        # A shallow saver answers with its latest checkpoint, whichever was asked for.
+        if saved and checkpoint_id and pointer_of(saved.config).checkpoint_id != checkpoint_id:
+            return None
+        return saved
 
     def _list_all(self, config: RunnableConfig | None) -> Iterator[CheckpointTuple]:
-        before = None
-        while page := self._list_page(config, before, PAGE_SIZE):
-            for saved in page:
-                stop_if_cancelled()
-                yield saved
-            before = page[-1].config
+        listing = Listing(
+            partial(self._list_page, config), lambda *key: self._get(*key) is not None
+        )
+        # A shallow saver on PostgreSQL fails on `before`.
+        return listing.read(PAGE_SIZE, may_page=not self._is_shallow)
+
+    def _read_listed(self, saved: CheckpointTuple) -> Snapshot | None:
+        """Reads a listed checkpoint. Redis's savers list some without usable messages."""
+        pointer = pointer_of(saved.config)
+        if self._is_shallow:
+            pointer = Pointer(saver_internals.decode_namespace(pointer.namespace), None)
+        elif not saver_internals.is_undecoded(saved):
+            return self._read_snapshot(saved)
+        return self.load(thread_of(saved.config), pointer)
 
     def _list_page(
         self, config: RunnableConfig | None, before: RunnableConfig | None, limit: int
@@ -137,10 +160,10 @@ class CheckpointSource(MessageSource):
             stored = state.values.get("messages")
         caller = (saved.metadata.get("parents") or {}).get("")
         return Snapshot(
-            pointer=_pointer_of(saved.config),
+            pointer=pointer_of(saved.config),
             created_at=datetime.fromisoformat(checkpoint["ts"]),
             messages=_as_messages(stored),
-            parent=_pointer_of(saved.parent_config) if saved.parent_config else None,
+            parent=pointer_of(saved.parent_config) if saved.parent_config else None,
             step=saved.metadata.get("step"),
             pending=checkpoint["channel_values"].get(PENDING_KEY) or {},
             replayed=replayed,
@@ -174,11 +197,6 @@ class CheckpointSource(MessageSource):
 
 def _config(**fields: str | None) -> RunnableConfig:
     return {"configurable": {name: value for name, value in fields.items() if value is not None}}
-
-
-def _pointer_of(config: RunnableConfig) -> Pointer:
-    fields = config["configurable"]
-    return Pointer(fields.get("checkpoint_ns", ""), fields["checkpoint_id"])
 
 
 def _as_messages(stored: object) -> list[BaseMessage]:

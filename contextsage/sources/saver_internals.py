@@ -7,12 +7,13 @@ the one in memory does not list them in the order that paging needs.
 
 from typing import Any
 
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from contextsage._util.workers import call_sync_or_async
+from contextsage.formats.marks import PENDING_KEY
 
 _THREADS = "SELECT DISTINCT thread_id FROM checkpoints"
 _NAMESPACES = "SELECT DISTINCT checkpoint_ns FROM checkpoints WHERE thread_id = ?"
@@ -36,6 +37,23 @@ def blocks_its_loop(saver: BaseCheckpointSaver[Any]) -> bool:
     """Says whether the saver's async reads only make the sync ones, decoding on the event loop."""
     kind = type(saver)
     return kind.aget_tuple is InMemorySaver.aget_tuple and kind.alist is InMemorySaver.alist
+
+
+def is_shallow(saver: BaseCheckpointSaver[Any]) -> bool:
+    """Says whether the saver keeps only the latest checkpoint. Only its class's name tells."""
+    return any("Shallow" in kind.__name__ for kind in type(saver).__mro__)
+
+
+def is_undecoded(listed: CheckpointTuple) -> bool:
+    """Says whether a listed checkpoint has its messages as JSON, as those of `RedisSaver` do."""
+    values = listed.checkpoint["channel_values"]
+    histories = values.get("messages"), (values.get(PENDING_KEY) or {}).get("messages")
+    return any(isinstance(one, dict) for its in histories if isinstance(its, list) for one in its)
+
+
+def decode_namespace(listed: str) -> str:
+    """Undoes the spelling in which Redis's shallow savers list the outermost namespace."""
+    return "" if listed == "__empty__" else listed
 
 
 def _select_column(saver: BaseCheckpointSaver[Any], query: str, *values: str) -> list[str] | None:

@@ -3,8 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.mongodb import MongoDBSaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.redis import AsyncRedisSaver, RedisSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
@@ -12,6 +14,15 @@ from contextsage import ProvenanceStore
 from tests.acting import Desk
 from tests.recovery.agents import Chat
 from tests.recovery.rig import Driver, Rig
+from tests.savers import open_backend
+
+SAVERS = {
+    "memory": (InMemorySaver, InMemorySaver),
+    "sqlite": (SqliteSaver, AsyncSqliteSaver),
+    "postgres": (PostgresSaver, AsyncPostgresSaver),
+    "mongodb": (MongoDBSaver, MongoDBSaver),
+    "redis": (RedisSaver, AsyncRedisSaver),
+}
 
 
 @pytest.fixture(params=["sync", "async"])
@@ -20,27 +31,12 @@ def driver(request):
         yield Driver(runner if request.param == "async" else None)
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def saver(request, driver, tmp_path):
-    """Each kind of checkpointer, in the form that suits `driver`."""
-    if request.param == "memory":
-        yield InMemorySaver()
-        return
-    if request.param == "sqlite":
-        kinds, address = (SqliteSaver, AsyncSqliteSaver), str(tmp_path / "checkpoints.db")
-    else:
-        kinds = PostgresSaver, AsyncPostgresSaver
-        address = request.getfixturevalue("postgres_url").replace("+psycopg", "")
+@pytest.fixture(params=SAVERS)
+def saver(request, driver):
+    """Each kind of checkpointer that keeps a history, in the form that suits `driver`."""
     with ExitStack() as stack:
-        if driver.runner:
-            opening = kinds[1].from_conn_string(address)
-            opened = driver.runner.run(opening.__aenter__())
-            stack.callback(lambda: driver.runner.run(opening.__aexit__(None, None, None)))
-            driver.runner.run(opened.setup())
-        else:
-            opened = stack.enter_context(kinds[0].from_conn_string(address))
-            opened.setup()
-        yield opened
+        kind = SAVERS[request.param][bool(driver.runner)]
+        yield open_backend(kind, request, driver.runner, stack)
 
 
 @pytest.fixture

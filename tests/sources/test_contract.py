@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.mongodb import MongoDBSaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.redis import AsyncRedisSaver, RedisSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.store.memory import InMemoryStore
@@ -26,6 +28,7 @@ from contextsage.sources.base import MessageSource, Pointer
 from contextsage.sources.checkpoints import CheckpointSource
 from contextsage.sources.window_storage import WindowStorage
 from tests.recovery.rig import Driver, Rig
+from tests.savers import open_backend
 from tests.sources.backends import AsyncOnlySaver, AsyncOnlyStore
 from tests.support import order_turns, scripted, thread
 
@@ -54,6 +57,10 @@ BACKENDS = [
     ("async", AsyncSqliteSaver, *CHECKPOINTS),
     ("sync", PostgresSaver, *CHECKPOINTS),
     ("async", AsyncPostgresSaver, *CHECKPOINTS),
+    ("sync", MongoDBSaver, *CHECKPOINTS),
+    ("async", MongoDBSaver, *CHECKPOINTS),
+    ("sync", RedisSaver, *CHECKPOINTS),
+    ("async", AsyncRedisSaver, *CHECKPOINTS),
     ("async", AsyncOnlySaver, *CHECKPOINTS),
     ("sync", InMemoryStore, *WINDOW),
     ("async", SqliteStore, *WINDOW),
@@ -82,23 +89,6 @@ class Filled(NamedTuple):
 
     def erase(self):
         return self.run(lambda: self.source.erase(THREAD))
-
-
-def open_backend(kind, request, runner, stack):
-    if not hasattr(kind, "from_conn_string"):
-        return kind()
-    address = "content.db"
-    if "Postgres" in kind.__name__:
-        address = request.getfixturevalue("postgres_url").replace("+psycopg", "")
-    opening = kind.from_conn_string(address)
-    if not kind.__name__.startswith("Async"):
-        backend = stack.enter_context(opening)
-        backend.setup()
-        return backend
-    backend = runner.run(opening.__aenter__())
-    stack.callback(lambda: runner.run(opening.__aexit__(None, None, None)))
-    runner.run(backend.setup())
-    return backend
 
 
 @pytest.fixture(params=BACKENDS, ids=lambda one: f"{one[0]}-{one[1].__name__}")
@@ -208,7 +198,7 @@ def test_a_failing_backend_raises_an_error_that_does_not_quote_it(filled, monkey
         raise OSError("password=hunter2")
 
     with monkeypatch.context() as patch:
-        for name in ("get_tuple", "list", "get", "search"):
+        for name in ("get_tuple", "list", "delete_thread", "get", "search"):
             for form in (name, f"a{name}"):
                 patch.setattr(type(filled.backend), form, fail, raising=False)
         for action in (lambda: filled.load(CURRENT), filled.scan, filled.erase):

@@ -1,0 +1,3 @@
+from tests.recovery.conftest import driver
+
+__all__ = ["driver"]
