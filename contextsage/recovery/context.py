@@ -15,9 +15,8 @@ from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Snapshot
 
-_WHY_MISSING = 'checkpoints were pruned, or the run used durability="exit"'
 _READ_LATER = (
-    f"The checkpoint of the model call is missing: {_WHY_MISSING}. This is from a later one, "
+    "The checkpoint of the model call is missing: {}. This is from a later one, "
     "which does not show a message that was edited or removed in between."
 )
 _HOOK_NODES = (".before_agent", ".before_model", ".after_model", ".after_agent")
@@ -41,7 +40,9 @@ def read_context(reader: ThreadReader, thread_id: str, message_id: str) -> list[
             ]
     records = reader.load_records(thread_id)
     if any(one.message_id == message_id for record in records for one in record.sources):
-        raise CheckpointError(f"No checkpoint holds message {message_id!r}: {_WHY_MISSING}")
+        raise CheckpointError(
+            f"No checkpoint holds message {message_id!r}: {sources[0].why_missing}"
+        )
     raise NotFoundError(f"the checkpoints of thread {thread_id!r} have no message {message_id!r}")
 
 
@@ -75,13 +76,13 @@ def _read_history(
     if source.is_truncated(thread_id, after) or not (is_exact or _is_unchanged(history, known)):
         raise CheckpointError(
             f"No checkpoint shows the history as it was when {message_id!r} was written: "
-            f"{_WHY_MISSING}"
+            f"{source.why_missing}"
         )
     is_last = not any(isinstance(one, AIMessage) for one in after.messages[position + 1 :])
     if is_last and (pending := after.pending) and not (before and before.pending == pending):
         made = dict(zip(pending["positions"], pending["messages"], strict=True))
         history = rewrite_history(history, made, pending["removed"])
-    return history, None if is_exact else _READ_LATER
+    return history, None if is_exact else _READ_LATER.format(source.why_missing)
 
 
 def _calls_a_model(before: Snapshot) -> bool:

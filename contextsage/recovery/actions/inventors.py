@@ -24,7 +24,8 @@ _LOST_SUMMARY = (
 )
 _LOST_MESSAGES = (
     "{lost:,} of the {total:,} messages that the summary replaced could not be recovered, so "
-    "their calls are missing: checkpoints were pruned, changed or never written."
+    "their calls are missing: checkpoints were pruned, changed or never written, or the "
+    "checkpointer is a shallow one."
 )
 _TRUNCATED = "The start of the history was lost with checkpoints that were pruned."
 
