@@ -27,7 +27,7 @@ pytest_plugins = ["tests.databases"]
 def isolated(tmp_path, monkeypatch):
     """No test sees the developer's settings or writes into the checkout."""
     for name in list(os.environ):
-        if name.startswith(("CONTEXTSAGE_", "LANGSMITH_", "LANGCHAIN_")):
+        if name.startswith(("CONTEXTSAGE_", "LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_AES_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 

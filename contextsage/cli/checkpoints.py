@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from contextsage._util.sqlite_files import DEFAULT_FOLDER
 from contextsage.cli.options import CHECKPOINTS_VARIABLE
+from contextsage.cli.output import terminal
 from contextsage.errors import ConfigurationError
 from contextsage.sources.connect import CheckpointDatabase, open_checkpoints
 
@@ -40,4 +41,9 @@ def recovery_from(store: "ProvenanceStore", address: str) -> Iterator["Recovery"
     with open_checkpoints(address, "read") as checkpoints:
         from contextsage.recovery import Recovery
 
+        if checkpoints.is_shallow:
+            terminal.note(
+                f"{checkpoints.location} belongs to a shallow checkpointer. It keeps only each "
+                "thread's latest checkpoint, so the messages that were replaced are gone."
+            )
         yield Recovery(store, checkpoints.saver)

@@ -2,22 +2,25 @@
 
 import os
 import sqlite3
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from contextsage._util.addresses import read_address, unreadable_address
-from contextsage._util.sqlite_files import purge_deleted_rows
+from contextsage._util.sqlite_files import purge_deleted_rows, sqlite_uri
 from contextsage.errors import CheckpointError
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.base import BaseCheckpointSaver
+    from langgraph.checkpoint.serde.base import SerializerProtocol
 
 Access = Literal["read", "change", "create"]
 
 _WAIT_SECONDS = 5
 _SUBJECT = "the checkpoints"
+_POSTGRES_COLUMNS = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('checkpoints')"
 
 
 class CheckpointDatabase(NamedTuple):
@@ -27,6 +30,8 @@ class CheckpointDatabase(NamedTuple):
     location: str
     """This is the database's path, or its URL without the password."""
     file: sqlite3.Connection | None = None
+    is_shallow: bool = False
+    """Says whether the database holds only each thread's latest checkpoint."""
 
     def holds(self, thread_id: str) -> bool:
         """Returns whether the thread has a checkpoint."""
@@ -60,7 +65,7 @@ def _open_sqlite(path: Path | None, location: str, access: Access) -> Iterator[C
         _translate_errors(location, sqlite3.Error),
         closing(
             sqlite3.connect(
-                f"{path.as_uri()}?{_sqlite_mode(path, access)}" if path else ":memory:",
+                sqlite_uri(path, _sqlite_mode(path, access)) if path else ":memory:",
                 uri=True,
                 timeout=_WAIT_SECONDS,
                 check_same_thread=False,
@@ -74,7 +79,10 @@ def _open_sqlite(path: Path | None, location: str, access: Access) -> Iterator[C
             raise _no_checkpoints(location)
         from langgraph.checkpoint.sqlite import SqliteSaver
 
-        yield CheckpointDatabase(SqliteSaver(connection), location, connection)
+        from contextsage.sources.encryption import DecryptingSerializer
+
+        saver = SqliteSaver(connection, serde=DecryptingSerializer())
+        yield CheckpointDatabase(saver, location, connection)
 
 
 def _sqlite_mode(path: Path, access: Access) -> str:
@@ -99,6 +107,7 @@ def _open_postgres(
         raise CheckpointError(
             "PostgreSQL needs psycopg: install ContextSage with its `postgres` extra"
         ) from error
+    from contextsage.sources.encryption import DecryptingSerializer
 
     try:
         settings = make_conninfo("", **{"connect_timeout": str(_WAIT_SECONDS), **server})
@@ -111,12 +120,35 @@ def _open_postgres(
             settings, autocommit=True, prepare_threshold=None, row_factory=dict_row
         ) as connection,
     ):
-        saver = PostgresSaver(connection)
+        columns = {row["attname"] for row in connection.execute(_POSTGRES_COLUMNS)}
+        is_shallow = "checkpoint" in columns and "checkpoint_id" not in columns
+        if access != "create" and not columns:
+            raise _no_checkpoints(location)
+        if access == "create" and is_shallow:
+            raise CheckpointError(
+                f"the database at {location} belongs to a shallow checkpointer, "
+                "which would not keep the replaced messages: name another one"
+            )
+        open_saver = _open_shallow_saver if is_shallow else PostgresSaver
+        saver = open_saver(connection, serde=DecryptingSerializer())
         if access == "create":
             saver.setup()
-        elif not connection.execute("SELECT WHERE to_regclass('checkpoints') IS NOT NULL").rowcount:
-            raise _no_checkpoints(location)
-        yield CheckpointDatabase(saver, location)
+        yield CheckpointDatabase(saver, location, is_shallow=is_shallow)
+
+
+def _open_shallow_saver(connection: Any, serde: "SerializerProtocol") -> Any:
+    from langgraph.checkpoint.postgres import PostgresSaver
+    from langgraph.checkpoint.postgres.shallow import ShallowPostgresSaver
+
+    class ErasableShallowSaver(ShallowPostgresSaver):
+        """Adds the full saver's deletion, which suits these tables too."""
+
+        def delete_thread(self, thread_id: str) -> None:
+            PostgresSaver(connection).delete_thread(thread_id)
+
+    # Its deprecation concerns the agent's author, not whoever reads the database.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return ErasableShallowSaver(connection, serde=serde)
 
 
 def _no_checkpoints(location: str) -> CheckpointError:

@@ -1,7 +1,9 @@
 """Holds the commands that change a store: `backfill`, `forget`, `prune` and `db upgrade`."""
 
+import os
 import sys
 from contextlib import nullcontext
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,13 +22,23 @@ from contextsage.cli.output import terminal
 from contextsage.cli.output.results import draw_problems, report_nothing
 from contextsage.cli.output.terminal import format_count
 from contextsage.cli.stores import open_existing_store, open_store
-from contextsage.errors import ConfigurationError
+from contextsage.errors import ConfigurationError, StoreError
 from contextsage.records import Erasure, Pruning, Thread
 
 if TYPE_CHECKING:
     from contextsage.store import ProvenanceStore
 
 _DECLINED = "Nothing was erased."
+
+
+@dataclass(frozen=True)
+class _Deletion:
+    """Says what `forget` did to a checkpoint database."""
+
+    location: str
+    from_environment: bool
+    deleted: bool
+    purged: bool
 
 
 def backfill(
@@ -69,24 +81,26 @@ def forget(
     checkpoints: options.CheckpointsUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
-    """Erase a thread's records, and with --checkpoints its messages too."""
+    """Erase a thread's records, and with --checkpoints or CONTEXTSAGE_CHECKPOINTS its messages."""
+    variable = options.CHECKPOINTS_VARIABLE
+    from_environment = checkpoints is not None and checkpoints == os.environ.get(variable)
     # Both are opened first, so that a wrong address erases nothing.
     with (
         open_existing_store(db) as store,
         nullcontext() if checkpoints is None else open_checkpoints(checkpoints, "change") as saved,
     ):
-        if not yes and not _confirm(_format_forget_question(thread, store, saved)):
+        place = saved and _describe_checkpoints(saved.location, from_environment)
+        if not yes and not _confirm(_format_forget_question(thread, store, place)):
             return report_nothing(_DECLINED)
-        receipt = store.forget(thread)
-        deleted = saved is not None and _delete_checkpoints(saved, thread)
-        purged = saved is not None and saved.purge()
+        # Content goes first. If that fails, the records still show that the thread is not erased.
+        deletion = saved and _delete_checkpoints(saved, thread, store, from_environment)
+        receipt = _erase_records(store, thread, deletion)
     if as_json:
-        deletion = saved and {"location": saved.location, "deleted": deleted, "purged": purged}
-        terminal.print_json({**receipt.model_dump(), "checkpoints": deletion})
+        terminal.print_json({**receipt.model_dump(), "checkpoints": deletion and asdict(deletion)})
     else:
         _draw_receipt(receipt, store.location)
-        _draw_deletion(saved, deleted, purged)
-    return ExitCode.OK if receipt.records or deleted else ExitCode.NOTHING
+        _draw_deletion(deletion)
+    return ExitCode.OK if receipt.records or (deletion and deletion.deleted) else ExitCode.NOTHING
 
 
 def prune(
@@ -147,17 +161,37 @@ def upgrade(db: options.Db = None, as_json: options.AsJson = False) -> ExitCode:
     return ExitCode.OK
 
 
-def _delete_checkpoints(saved: CheckpointDatabase, thread: str) -> bool:
+def _delete_checkpoints(
+    saved: CheckpointDatabase, thread: str, store: "ProvenanceStore", from_environment: bool
+) -> _Deletion:
     from contextsage.sources.checkpoints import CheckpointSource
 
-    return CheckpointSource(saved.saver).erase(thread)
+    # The store's faults, such as a wrong key, come before any message is deleted.
+    store.trace("", limit=1)
+    deleted = CheckpointSource(saved.saver).erase(thread)
+    return _Deletion(saved.location, from_environment, deleted, saved.purge())
 
 
-def _format_forget_question(
-    thread: str, store: "ProvenanceStore", saved: CheckpointDatabase | None
-) -> str:
+def _erase_records(store: "ProvenanceStore", thread: str, deletion: _Deletion | None) -> Erasure:
+    try:
+        return store.forget(thread)
+    except StoreError as error:
+        if not (deletion and deletion.deleted):
+            raise
+        raise StoreError(
+            f"the checkpoints were deleted but the records remain, so run `forget` again: {error}"
+        ) from error
+
+
+def _describe_checkpoints(location: str, from_environment: bool) -> str:
+    return (
+        f"{location}, which {options.CHECKPOINTS_VARIABLE} names" if from_environment else location
+    )
+
+
+def _format_forget_question(thread: str, store: "ProvenanceStore", place: str | None) -> str:
     records = sum(one.compactions for one in store.threads(thread_id=thread))
-    messages = f", and its checkpoints in {saved.location}" if saved else ""
+    messages = f", and its checkpoints in {place}" if place else ""
     return f"Erase thread {thread} for good: {format_count(records, 'record')}{messages}?"
 
 
@@ -191,13 +225,14 @@ def _draw_receipt(receipt: Erasure, location: str) -> None:
     _draw_purge(receipt.purged, location, "forget")
 
 
-def _draw_deletion(saved: CheckpointDatabase | None, deleted: bool, purged: bool) -> None:
-    if saved is None:
+def _draw_deletion(deletion: _Deletion | None) -> None:
+    if deletion is None:
         terminal.say("Its checkpoints, which hold the messages, remain: --checkpoints erases them.")
     else:
-        outcome = "Deleted its checkpoints" if deleted else "It has no checkpoints"
-        terminal.say(f"{outcome} in {saved.location}.")
-        _draw_purge(purged, saved.location, "forget")
+        outcome = "Deleted its checkpoints" if deletion.deleted else "It has no checkpoints"
+        place = _describe_checkpoints(deletion.location, deletion.from_environment)
+        terminal.say(f"{outcome} in {place}.")
+        _draw_purge(deletion.purged, deletion.location, "forget")
 
 
 def _draw_purge(purged: bool, location: str, command: str) -> None:
