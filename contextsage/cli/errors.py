@@ -72,12 +72,14 @@ def handle_closed_pipe(command: Command) -> Command:
 
 @contextmanager
 def print_warnings_as_lines() -> Iterator[None]:
-    """Prints each warning that any library logs as one line, without a traceback."""
+    """Prints each warning that any library logs or issues as one line, without a traceback."""
     handler = _WarningHandler(logging.WARNING)
     logging.root.addHandler(handler)
+    logging.captureWarnings(True)
     try:
         yield
     finally:
+        logging.captureWarnings(False)
         logging.root.removeHandler(handler)
 
 

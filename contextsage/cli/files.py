@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from contextsage.cli.output.terminal import escape_if_terminal
 from contextsage.errors import ConfigurationError
 
 STANDARD_STREAM = Path("-")
@@ -45,14 +46,17 @@ def is_file(path: Path | None) -> bool:
 
 @contextmanager
 def open_output(path: Path | None) -> Iterator[TextIO]:
-    """Opens a file or standard output as UTF-8. A file replaces an old one only once complete."""
+    """Opens a file or standard output as UTF-8, to be written one line at a time.
+
+    A file replaces an old one only once complete. A terminal gets control characters escaped.
+    """
     if path is None or not is_file(path):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-        yield sys.stdout
+        yield escape_if_terminal(sys.stdout)
     elif path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
         with _open_for_writing(path) as file:
-            yield file
+            yield escape_if_terminal(file)
     else:
         with _open_replacement(path.resolve()) as file:
             yield file

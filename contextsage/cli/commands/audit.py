@@ -106,7 +106,7 @@ def report(
         ):
             page = render_report(store, thread, recovery)
     with files.open_output(output) as file:
-        file.write(page)
+        file.writelines(page.splitlines(keepends=True))
     if as_json:
         terminal.print_json({"file": output, "thread_id": thread, "holds_content": holds_content})
     elif files.is_file(output):

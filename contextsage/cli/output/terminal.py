@@ -11,7 +11,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, TextIO, cast
 
 from pydantic import BaseModel
 from rich.cells import cell_len
@@ -21,8 +21,10 @@ from rich.text import Text
 Advance = Callable[[int, int | None], None]
 """A progress callback takes the amount done and the total, if that is known."""
 
-# Controls, line separators, overrides of the writing direction, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Controls, line separators, marks and overrides of the writing direction, and lone surrogates.
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 _MARGIN = "  | "
 _GAP = "  "
 
@@ -30,6 +32,18 @@ _GAP = "  "
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError
+
+
+class _EscapingWriter(io.TextIOBase):
+    """Takes each write for one line, so that a line break in an ID cannot forge a row."""
+
+    def __init__(self, screen: TextIO) -> None:
+        self._screen = screen
+
+    def write(self, text: str) -> int:
+        line = re.sub(r"\r?\n\Z", "", text)
+        self._screen.write(escape(line) + text[len(line) :])
+        return len(text)
 
 
 _results = _remarks = _Console()
@@ -47,6 +61,11 @@ def bind_streams() -> None:
 def escape(value: object) -> str:
     """Returns `value` as one line, with the characters that could control a terminal escaped."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def escape_if_terminal(file: TextIO) -> TextIO:
+    """Returns a writer of lines that escapes them for a terminal, and for nothing else."""
+    return cast(TextIO, _EscapingWriter(file)) if file.isatty() else file
 
 
 def format_count(number: int, noun: str) -> str:
