@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from contextsage.cli import errors, options
 from contextsage.cli.commands import actions, audit, findings, maintain, messages, records, trace
@@ -12,6 +13,16 @@ from contextsage.cli.demo.command import demo
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.errors import NotFoundError
+
+
+class _Command(TyperCommand):
+    def get_help_option(self, ctx: Any) -> TyperOption | None:
+        return _show_as_flag(super().get_help_option(ctx))
+
+
+class _Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> TyperOption | None:
+        return _show_as_flag(super().get_help_option(ctx))
 
 
 def run(arguments: Sequence[str] | None) -> int:
@@ -34,6 +45,7 @@ def run(arguments: Sequence[str] | None) -> int:
 def build_app() -> typer.Typer:
     """Builds the Typer application, with the commands in the sections of `--help`."""
     app = typer.Typer(
+        cls=_Group,
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"]},
         epilog="Exit codes: 0 found or done, 1 nothing found or problems found, 2 error.",
@@ -49,7 +61,7 @@ def build_app() -> typer.Typer:
         app, "Audit", findings.findings, audit.verify, audit.heads, audit.report, audit.export
     )
     _add_commands(app, "Maintain", maintain.backfill, maintain.forget, maintain.prune)
-    database = typer.Typer(help="Manage the store's schema.")
+    database = typer.Typer(cls=_Group, help="Manage the store's schema.")
     _add_commands(database, "Commands", maintain.upgrade)
     app.add_typer(database, name="db", rich_help_panel="Maintain")
     return app
@@ -57,7 +69,14 @@ def build_app() -> typer.Typer:
 
 def _add_commands(app: typer.Typer, section: str, *commands: errors.Command) -> None:
     for command in commands:
-        app.command(rich_help_panel=section)(errors.handle_closed_pipe(command))
+        app.command(cls=_Command, rich_help_panel=section)(errors.handle_closed_pipe(command))
+
+
+def _show_as_flag(option: TyperOption | None) -> TyperOption | None:
+    """Does for Typer's own `--help` what `options.make_flag` does for our flags."""
+    if option is not None:
+        option.metavar = ""
+    return option
 
 
 def _print_version(wanted: bool) -> None:

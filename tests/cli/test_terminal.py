@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from contextsage.cli.output import terminal
 from tests.cli.conftest import COMMAND, THREAD, chat, in_new_process
+from tests.cli.test_manual import commands
 
 AWKWARD = "[bold]x[/nope] :smile: \x1b]0;title\x07\x9b2J\r\u202e"
 SPELLED = r"[bold]x[/nope] :smile: \x1b]0;title\x07\x9b2J\r\u202e"
@@ -21,6 +22,14 @@ def test_the_version_and_the_help_are_shown(cli):
     assert cli("--version") == (0, f"contextsage {version('contextsage')}\n", "")
     assert cli() == cli("--help")
     assert "backfill" in cli().out
+
+
+def test_no_help_gives_a_flag_a_value(cli):
+    for words in [[], ["db"], *(name.split() for name, _ in commands())]:
+        result = cli(*words, "-h")
+        assert result.code == 0
+        assert re.search(r"--help +-h +Show this message", result.out)
+        assert "<bool>" not in result.out
 
 
 @pytest.mark.parametrize(
