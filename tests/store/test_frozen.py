@@ -53,7 +53,7 @@ def test_it_is_read_whole_without_an_upgrade(folder):
 def test_it_verifies_against_its_heads_also_after_it_grew(frozen, folder):
     heads = values(Head, (folder / "heads.jsonl").read_text())
     checked = frozen.verify(heads=heads)
-    count = {"0001": 11, "0002": 12}[folder.name]
+    count = {"0001": 11, "0002": 16}[folder.name]
     assert (checked.problems, checked.threads, checked.records, len(heads)) == ((), 2, count, 3)
 
     record(frozen, entry("today"))

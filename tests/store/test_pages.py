@@ -120,7 +120,7 @@ def test_the_pages_verifier_accepts_what_is_written_today(filled, database_url):
         ([f"UPDATE contextsage_compactions SET chain_version = 1 WHERE {T}"], [2]),
         ([f"DELETE FROM contextsage_findings WHERE {T} AND number = 1"], [2]),
         (without_record(2), [3]),
-        (["INSERT INTO contextsage_mentions VALUES (1, 1, 0, 0, 0, 5)"], [4]),
+        (["INSERT INTO contextsage_mentions VALUES (1, 1, 0, 0, 0, 5, NULL)"], [4]),
         (["UPDATE contextsage_erasures SET sequence = 9"], [5, 7]),
         ([f"UPDATE contextsage_threads SET chain_id = ({ERASED_CHAIN})"], [2, 6, 7]),
         (without_record(3), [7]),
