@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from math import ceil
+from typing import Any
 
 import tiktoken
 from langchain_core.messages import (
-    AIMessage,
     BaseMessage,
     HumanMessage,
     MessageLikeRepresentation,
+    ToolCall,
     convert_to_messages,
 )
 from langchain_core.messages.utils import count_tokens_approximately
@@ -36,6 +37,7 @@ _RECORDED_BYTES_PER_TOKEN = 1_000
 _PDF_PAGE = re.compile(rb"/Type\s{0,9}/Page\b")
 
 _CHARACTERS_PER_TOKEN = 4
+_SCALARS = (int, float, type(None))
 # The first byte of a character in UTF-8 tells its script. Each range has its tokens per character.
 _SCRIPT_PRICES = (
     (range(0xC2, 0xE0), 0.45),  # accents, Greek, Cyrillic, Hebrew, Arabic
@@ -147,26 +149,40 @@ def _price_attachments(message: BaseMessage) -> int:
 
 
 def _make_stand_in(message: BaseMessage) -> BaseMessage:
-    content, calls = message.content, message.tool_calls if isinstance(message, AIMessage) else ()
-    if is_screenshot(message):
+    # Counting is nearly all that an idle step costs, so most messages must pass through quickly.
+    content, calls = message.content, vars(message).get("tool_calls", ())
+    if message.additional_kwargs and is_screenshot(message):
         length = _TOKENS_PER_PAGE * _CHARACTERS_PER_TOKEN
-    elif not isinstance(content, str):
-        length = sum(_measure_block(block, bool(calls)) for block in content)
-    elif content.isascii() and all(_is_plain(call["args"].values()) for call in calls):
+    elif _is_counted_right(content, calls):
         return message
-    else:
+    elif isinstance(content, str):
         length = _measure_text(content)
+    else:
+        length = sum(_measure_block(block, bool(calls)) for block in content)
     if not calls:
         return message.model_copy(update={"content": " " * length})
     length += _measure_text(repr(limit_depth(calls)))
     return message.model_copy(update={"content": " " * length, "tool_calls": []})
 
 
-def _is_plain(values: Iterable[object]) -> bool:
-    return all(
-        value.isascii() if isinstance(value, str) else not isinstance(value, dict | list | tuple)
-        for value in values
-    )
+def _is_counted_right(content: str | list[Any], calls: Sequence[ToolCall]) -> bool:
+    """Tells whether all is flat ASCII text, with any calls where LangChain's counter looks."""
+    for call in calls:
+        for value in call["args"].values():
+            if not (value.isascii() if isinstance(value, str) else isinstance(value, _SCALARS)):
+                return False
+    if isinstance(content, str):
+        return content.isascii()
+    repeated = 0
+    for block in content:
+        kind = block.get("type") if isinstance(block, dict) else None
+        if kind in ("tool_use", "function_call", "tool_call"):
+            repeated += 1
+        elif kind not in ("text", "thinking") or not (
+            isinstance(text := block.get(kind), str) and text.isascii()
+        ):
+            return False
+    return repeated == len(calls)
 
 
 def _measure_block(block: object, has_calls: bool) -> int:

@@ -125,7 +125,7 @@ class Supervisor:
         self, history: Sequence[BaseMessage], overhead: int, *, window_only: bool = False
     ) -> CompactionRequest | None:
         history = without_stale_usage(history)
-        size = measure(history, overhead, self.triggers.counter)
+        size = self._measure(history, overhead)
         room = self.window.available - overhead
         if not window_only and (cut := self.triggers.cut_if_due(history, size.tokens)):
             return self._make_request(TriggerReason.TRIGGER, history, cut, size, room)
@@ -137,13 +137,18 @@ class Supervisor:
     def _assess_after_overflow(
         self, history: Sequence[BaseMessage], sent: Rewrite | None, overhead: int
     ) -> CompactionRequest | None:
-        history, counter = without_stale_usage(history), self.triggers.counter
-        size = measure(history, overhead, counter)
-        refused = counter(without_usage(sent.apply(history))) * size.scale if sent else size.tokens
+        history = without_stale_usage(history)
+        size = self._measure(history, overhead)
+        refused = (
+            self.triggers.count_alone(sent.apply(history)) * size.scale if sent else size.tokens
+        )
         # Our count or the window's size is wrong, and there is only one more try.
         room = min(self.window.available - overhead, int(refused) // 2)
         cut = self.triggers.cut(history, size.tokens)
         return self._make_request(TriggerReason.OVERFLOW, history, cut, size, room)
+
+    def _measure(self, history: Sequence[BaseMessage], overhead: int) -> Size:
+        return measure(history, overhead, self.triggers.counter(history), self.triggers.count_alone)
 
     def _make_request(
         self, reason: TriggerReason, history: Sequence[BaseMessage], cut: int, size: Size, room: int

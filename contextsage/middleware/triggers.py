@@ -13,6 +13,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import Runtime
 
 from contextsage.errors import ConfigurationError
+from contextsage.middleware.usage import Count, without_usage
 from contextsage.pipeline.chat_models import ChatModel, find_chat_model, find_window
 from contextsage.tokens import TokenCounter, refine
 
@@ -56,11 +57,14 @@ class Triggers:
 
         try:
             self.counter = for_keep = counter
+            self.count_alone: Count = lambda given: counter(without_usage(given))
+            """This counts messages without regard to the usage that they report."""
             if counter is count_tokens_approximately:
                 # LangChain adapts it to the model, and has it follow the usage, but not for `keep`.
                 adapted: Any = stock(None, counter).token_counter
                 self.counter = refine(adapted)
-                for_keep = refine(partial(adapted, use_usage_metadata_scaling=False))
+                unscaled = partial(adapted, use_usage_metadata_scaling=False)
+                self.count_alone = for_keep = refine(unscaled)
             self._configured = stock(trigger, for_keep)
             self._always = stock(("messages", 1), for_keep)
         except (TypeError, ValueError) as error:

@@ -1,13 +1,14 @@
 """Measures a history by the counter, and by the usage that the provider reported for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from contextsage.analysis.content import read_content
 from contextsage.formats.marks import count_stale
-from contextsage.tokens import TokenCounter
+
+Count = Callable[[Sequence[BaseMessage]], int]
 
 # No tokenizer is further from the counter. The rest is something that the history does not hold.
 _LARGEST_SCALE = 4.0
@@ -21,18 +22,18 @@ class Size(NamedTuple):
     """The provider counts this many tokens for each of the counter's."""
 
 
-def measure(history: Sequence[BaseMessage], overhead: int, counter: TokenCounter) -> Size:
-    """Counts `history`, which has no stale usage and is sent with `overhead` more tokens.
+def measure(
+    history: Sequence[BaseMessage], overhead: int, counted: int, count_alone: Count
+) -> Size:
+    """Corrects what was `counted` of a history that is sent with `overhead` more tokens.
 
-    The usage only ever raises the count: Ollama reports a prompt after it has cut it.
+    The history must have no stale usage. The usage only ever raises the count: Ollama
+    reports a prompt after it has cut it.
     """
-    counted = counter(history)
     position, reported = _find_latest_usage(history)
     if not reported:
         return Size(counted)
-    before, since = (
-        counter(without_usage(part)) for part in (history[:position], history[position:])
-    )
+    before, since = count_alone(history[:position]), count_alone(history[position:])
     if (excess := reported - overhead - before) <= 0:
         return Size(counted)
     # The excess may be a fixed amount, such as the provider's own prompt for tools. So what came

@@ -90,7 +90,7 @@ def test_a_script_costs_the_same_wherever_it_stands(word, least, most):
 
 
 def test_a_call_that_the_content_repeats_counts_once():
-    plain = call("c", notes=prose(500))
+    plain = call("c", notes=[prose(500)])
     use = {"type": "tool_use", "id": "c", "name": "lookup", "input": plain.tool_calls[0]["args"]}
     assert estimate_tokens([plain.model_copy(update={"content": [use]})]) == estimate_tokens(
         [plain]

@@ -125,7 +125,7 @@ def generations(thread_id="t", count=3):
             ],
             facts=[
                 fact("ORD-1", *([] if earlier else [1]), disposition="restated", must_keep=True),
-                fact(f"TX-99{number}", 1, 2, quoted_in={2}),
+                fact(f"TX-99{number}", 1, 2, quoted_in={1}),
                 fact(f"FAKE-70{number}", disposition="unsourced", summary_span=(50, 58)),
             ],
             findings=[

@@ -146,6 +146,12 @@ def test_the_rows_that_are_changed_have_a_value_to_lose_in_each_added_column(fil
         assert {name for name in row if row[name] is None} <= {"trace_id"}, table.name
 
 
+def test_a_role_given_to_a_mention_of_format_1_is_found(of_format_1, database_url):
+    row = middle_row(database_url, tables.mentions)
+    with replaced(database_url, tables.mentions, row, {**row, "role": 1}):
+        assert named(of_format_1.verify()) == {("t", "t-s2")}
+
+
 def test_a_value_given_to_a_record_of_format_1_is_found(of_format_1, database_url):
     row = middle_row(database_url, tables.compactions)
     added = [column for column in tables.compactions.columns if tables.added_in(column) > "0001"]

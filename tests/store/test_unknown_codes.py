@@ -53,8 +53,8 @@ def test_an_unknown_role_is_shown_wherever_its_message_is(filled, database_url):
 
     assert {one.role for one in filled.compaction("t-s2").sources} == {UNKNOWN}
     assert [one.role for one in filled.lineage("t-s3")][1:5] == ["tool", UNKNOWN, UNKNOWN, "user"]
-    assert filled.trace("TX-992", "t")[0].origin.role == UNKNOWN
-    assert filled.facts("t-s2")[1].mentions[0].role == UNKNOWN
+    assert [one.role for one in filled.trace("TX-992", "t")[0].mentions] == ["tool", UNKNOWN]
+    assert [one.role for one in filled.facts("t-s2")[1].mentions] == ["tool", UNKNOWN]
     assert UNKNOWN in exported(filled, "prov")
     assert not filled.verify().ok
 
