@@ -29,7 +29,7 @@ _ROUNDING_TOKENS = 8
 
 # The prices of media are low on purpose. A provider's usage and its overflow error correct a count
 # that is too low, while one that is too high takes a file away before the model has seen it.
-_TOKENS_PER_PAGE = 1_000
+_TOKENS_PER_IMAGE = _TOKENS_PER_PAGE = 1_000
 _TOKENS_PER_THUMBNAIL = 85
 _BYTES_PER_PAGE = 50_000
 _MOST_GUESSED_PAGES = 20
@@ -73,7 +73,7 @@ def price_media(media: Media) -> int:
     kind = media.format.partition("/")[0] if media.kind == "file" else media.kind
     size = len(media.data) * 3 // 4 if isinstance(media.data, str) else len(media.data)
     if kind == "image":
-        return _TOKENS_PER_THUMBNAIL if media.is_low_detail else _TOKENS_PER_PAGE
+        return _TOKENS_PER_THUMBNAIL if media.is_low_detail else _TOKENS_PER_IMAGE
     if kind in ("audio", "video"):
         return max(size // _RECORDED_BYTES_PER_TOKEN, _TOKENS_PER_PAGE)
     # A PDF that compresses its objects does not show its pages.
@@ -142,7 +142,7 @@ def cut_middle(text: str, budget: int, count: Callable[[str], int], gap: str) ->
 
 def _price_attachments(message: BaseMessage) -> int:
     if is_screenshot(message):
-        return _TOKENS_PER_PAGE
+        return _TOKENS_PER_IMAGE
     blocks = () if isinstance(message.content, str) else message.content
     pieces = (piece for block in blocks for piece in read_block(block))
     return sum(price_media(piece.media) for piece in pieces if piece.media and piece.is_placeholder)
@@ -152,7 +152,7 @@ def _make_stand_in(message: BaseMessage) -> BaseMessage:
     # Counting is nearly all that an idle step costs, so most messages must pass through quickly.
     content, calls = message.content, vars(message).get("tool_calls", ())
     if message.additional_kwargs and is_screenshot(message):
-        length = _TOKENS_PER_PAGE * _CHARACTERS_PER_TOKEN
+        length = _TOKENS_PER_IMAGE * _CHARACTERS_PER_TOKEN
     elif _is_counted_right(content, calls):
         return message
     elif isinstance(content, str):

@@ -47,6 +47,8 @@ class CompactionRequest(NamedTuple):
     room: int
     scale: float = 1.0
     """The provider counts this many tokens for each of the counter's, in which `plan` is."""
+    is_futile: bool = False
+    """It says that the history's text has too little to do with why this is due."""
 
     @property
     def can_wait(self) -> bool:

@@ -16,7 +16,7 @@ from contextsage._util.steps import Steps, offload
 from contextsage.formats.marks import PENDING_KEY, has_recall_tag, mark_of
 from contextsage.formats.messages import role_of
 from contextsage.middleware.compact import CompactionRequest, PlanRunner
-from contextsage.middleware.plan import plan
+from contextsage.middleware.plan import Plan, plan
 from contextsage.middleware.replay import CallModel, Replay
 from contextsage.middleware.state import REFUSED_KEY, Backoff, Rewrite, State
 from contextsage.middleware.triggers import Triggers
@@ -30,6 +30,8 @@ from contextsage.tokens import TokenCounter
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 
 _LONGEST_BACKOFF_STEPS = 32
+_LEAST_PROGRESS = 1 / 8
+_IMPLAUSIBLE = 4
 _UNMEASURED = -1
 """Saved as the overhead, this makes the next model call check that its request fits."""
 
@@ -57,7 +59,7 @@ class Supervisor:
                 return {**update, **_replace_history(resumed.apply(history))}
 
         due = yield from offload(self._assess, history, state.get("contextsage_overhead", 0))
-        if due is None:
+        if due is None or (due.is_futile and state.get("contextsage_tried_in_vain")):
             return update or None
         backoff = state.get("contextsage_backoff")
         if due.can_wait and backoff and backoff["steps_left"]:
@@ -71,6 +73,8 @@ class Supervisor:
             return {**update, "contextsage_backoff": Backoff(failures=failures, steps_left=steps)}
         if backoff:
             update["contextsage_backoff"] = None
+        if due.is_futile:
+            update["contextsage_tried_in_vain"] = True
         return {**update, **_replace_history(rewrite.apply(history))}
 
     def around_model(self, request: ModelRequest[Any], call: CallModel) -> Steps[Response]:
@@ -81,7 +85,7 @@ class Supervisor:
         rewrite = None
         if overhead > known_overhead:
             due = yield from offload(self._assess, history, overhead, window_only=True)
-            rewrite = yield from self._compact_now(request, due)
+            rewrite = yield from self._compact_now(request, None if due and due.is_futile else due)
         replay = Replay(request.state.get(REFUSED_KEY))
         try:
             response = yield from replay.send(*_prepare_request(request, rewrite), call)
@@ -128,11 +132,36 @@ class Supervisor:
         size = self._measure(history, overhead)
         room = self.window.available - overhead
         if not window_only and (cut := self.triggers.cut_if_due(history, size.tokens)):
-            return self._make_request(TriggerReason.TRIGGER, history, cut, size, room)
-        if size.tokens > self.ceiling - overhead:
+            due = self._make_request(TriggerReason.TRIGGER, history, cut, size, room)
+        elif size.tokens > self.ceiling - overhead:
             cut = self.triggers.cut(history, size.tokens)
-            return self._make_request(TriggerReason.WINDOW, history, cut, size, room)
-        return None
+            due = self._make_request(TriggerReason.WINDOW, history, cut, size, room)
+        else:
+            return None
+        return due and due._replace(is_futile=self._is_futile(due.plan, history, overhead))
+
+    def _is_futile(self, changes: Plan, history: Sequence[BaseMessage], overhead: int) -> bool:
+        """Tells whether little is new since the last summary, and the history's text is not due.
+
+        What makes it due is then an attachment that the summary carries, or usage that the history
+        does not explain. Another summary may well remove neither, and be due again at once.
+        """
+        replaced = [history[position] for position in changes.replaced]
+        new = [message for message in replaced if role_of(message) is not Role.SUMMARY]
+        if changes.folds or len(new) == len(replaced):
+            return False
+        if self.triggers.count_alone(new) >= self.runner.trigger_tokens * _LEAST_PROGRESS:
+            return False
+        tokens = self.triggers.count_alone(history)
+        if tokens > self.ceiling - overhead:
+            return False
+        text = [
+            one.model_copy(update={"content": str(one.text)})
+            if role_of(one) is Role.SUMMARY
+            else one
+            for one in without_usage(history)
+        ]
+        return not self.triggers.cut_if_due(text, self.triggers.count_alone(text))
 
     def _assess_after_overflow(
         self, history: Sequence[BaseMessage], sent: Rewrite | None, overhead: int
@@ -148,7 +177,12 @@ class Supervisor:
         return self._make_request(TriggerReason.OVERFLOW, history, cut, size, room)
 
     def _measure(self, history: Sequence[BaseMessage], overhead: int) -> Size:
-        return measure(history, overhead, self.triggers.counter(history), self.triggers.count_alone)
+        counted = self.triggers.counter(history)
+        size = measure(history, overhead, counted, self.triggers.count_alone)
+        # No prompt was that long. Some servers repeat the usage in each chunk, and it is added up.
+        return (
+            Size(counted) if size.tokens > max(self.window.size, counted) * _IMPLAUSIBLE else size
+        )
 
     def _make_request(
         self, reason: TriggerReason, history: Sequence[BaseMessage], cut: int, size: Size, room: int

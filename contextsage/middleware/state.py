@@ -38,6 +38,8 @@ class State(AgentState[Any]):
     """It says of each annotated tool of the model calls so far whether it only reads."""
     contextsage_refused_reasoning: NotRequired[Annotated[str | None, PrivateStateAttr]]
     """It is set once the provider has refused old reasoning, to the last such reply's ID or ""."""
+    contextsage_tried_in_vain: NotRequired[Annotated[bool, PrivateStateAttr]]
+    """It is set after a compaction that was likely to be futile, so that no more follow."""
     contextsage_backoff: NotRequired[Annotated[Backoff | None, PrivateStateAttr]]
     contextsage_pending: NotRequired[Annotated[Pending | None, PrivateStateAttr]]
 

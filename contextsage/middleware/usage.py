@@ -63,6 +63,11 @@ def _find_latest_usage(history: Sequence[BaseMessage]) -> tuple[int, int]:
     for position in reversed(range(len(history))):
         reply = history[position]
         # When the provider runs tools, it reports the sum of all the prompts that this took.
-        if isinstance(reply, AIMessage) and reply.usage_metadata and not read_content(reply).calls:
+        if isinstance(reply, AIMessage) and reply.usage_metadata and not _ran_tools(reply):
             return position, reply.usage_metadata.get("input_tokens") or 0
     return len(history), 0
+
+
+def _ran_tools(reply: AIMessage) -> bool:
+    # OpenAI's `output_version="v0"` keeps them beside the content.
+    return bool(reply.additional_kwargs.get("tool_outputs") or read_content(reply).calls)

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
+from pydantic import BaseModel
 
 from contextsage.errors import ConfigurationError
 
@@ -51,6 +52,17 @@ def find_silent_window(model: object) -> int | None:
     own = getattr(find_chat_model(model), "num_ctx", None)
     tokens = options.get("num_ctx") if isinstance(options, Mapping) else own
     return tokens if isinstance(tokens, int) and tokens > 0 else None
+
+
+def structure_output(model: Any, schema: type[BaseModel]) -> Runnable[Any, Any]:
+    """Asks the model for instances of `schema`. Not every wrapper passes that method on."""
+    if isinstance(model, RunnableWithFallbacks):
+        first, *others = (structure_output(one, schema) for one in model.runnables)
+        return first.with_fallbacks(others, exceptions_to_handle=model.exceptions_to_handle)
+    if isinstance(model, RunnableBindingBase):
+        return structure_output(model.bound, schema).with_config(model.config)
+    structured: Runnable[Any, Any] = model.with_structured_output(schema)
+    return structured
 
 
 def _unwrap(model: object) -> Iterator[object]:

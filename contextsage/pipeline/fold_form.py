@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from contextsage.formats.blocks import read_block, unwrap
-from contextsage.formats.messages import is_screenshot
-from contextsage.tokens import price_media
+from contextsage.formats.messages import content_text, is_screenshot
+from contextsage.tokens import estimate_tokens, price_media
 
 # The text keeps at least this part of the tokens, or all that it needs.
 _TEXT_SHARE = 0.5
 _SMALLEST_TEXT = 100
-_CHARACTERS_PER_TOKEN = 4
 
 
 def can_fold(message: BaseMessage) -> bool:
@@ -42,7 +41,7 @@ class FoldForm(NamedTuple):
         envelope = next(filter(_find_body_key, _list_blocks(result)), None)
         blocks = [(block, read_block(block)) for block in result.content]
         pieces = [piece for _, its in blocks for piece in its]
-        needed = sum(len(piece.text) for piece in pieces) // _CHARACTERS_PER_TOKEN
+        needed = estimate_tokens([content_text(result)])
         reserved = min(max(needed, _SMALLEST_TEXT), tokens * _TEXT_SHARE)
         removed, kept = sum(piece.is_placeholder for piece in pieces), list[Any]()
         for block, its in () if envelope else blocks:

@@ -17,7 +17,12 @@ from pydantic import BaseModel
 from contextsage._util.steps import Steps, call_either, pause
 from contextsage.errors import ConfigurationError, ModelError
 from contextsage.pipeline.budget import DEFAULT_CONTEXT_TOKENS, ContextBudget
-from contextsage.pipeline.chat_models import find_chat_model, find_window, load_chat_model
+from contextsage.pipeline.chat_models import (
+    find_chat_model,
+    find_window,
+    load_chat_model,
+    structure_output,
+)
 from contextsage.pipeline.provider_errors import is_overflow
 from contextsage.pipeline.replies import UnusableReplyError, read_reply
 
@@ -51,6 +56,8 @@ class ModelCaller(NamedTuple):
     argument: str
     """This is the argument that the caller passed it as, for errors to name."""
     budget: ContextBudget
+    takes_prompts: bool = True
+    """It is false of a summarizer that is given the messages themselves."""
 
     @classmethod
     def from_summarizer(cls, summarizer: Any, argument: str = "summarizer") -> "ModelCaller":
@@ -67,7 +74,7 @@ class ModelCaller(NamedTuple):
             summarizer = RunnableLambda(
                 _refuse_sync, summarizer, name=getattr(summarizer, "__name__", None)
             )
-        return cls(coerce_to_runnable(summarizer), argument, _budget_of(None))
+        return cls(coerce_to_runnable(summarizer), argument, _budget_of(None), takes_prompts=False)
 
     @classmethod
     def from_generate(
@@ -83,18 +90,13 @@ class ModelCaller(NamedTuple):
             raise ConfigurationError("pass a model, or a generate function")
         model = load_chat_model(model)
         try:
-            runnable = model.with_structured_output(schema) if schema else model
+            runnable = structure_output(model, schema) if schema else model
         except NotImplementedError:
             raise ConfigurationError(
                 f"{type(model).__name__} has no structured output; "
                 "pass generate=generate_object_from(model) to ask it for JSON"
             ) from None
         return cls(runnable, "model", _budget_of(model))
-
-    @property
-    def takes_prompts(self) -> bool:
-        """This is false of a summarizer that is given the messages themselves."""
-        return self.argument == "generate" or find_chat_model(self.runnable) is not None
 
     def ask_for_text(self, prompt: Any) -> Steps[str]:
         """Makes one attempt at a reply. An empty or unusable one is a `ModelError`."""

@@ -41,20 +41,18 @@ _REFUSED = frozenset(
         "spii",
     ]
 )
+_CANNOT = r"i(?: can['’]?t| cannot| won['’]t|(?:['’]m| am) (?:unable|not able) to) "
 _APOLOGY = re.compile(
-    r"(?:(?:i['’]m |i am )?sorry|i apologize)?[,.]? ?(?:but )?"
-    r"i(?: can['’]?t| cannot| won['’]t|(?:['’]m| am) (?:unable|not able) to) "
-    r"(?:help|assist|comply|summari[sz]e|fulfill?|provide|continue|do) [^\n]{0,200}",
+    rf"(?:(?:(?:i['’]m |i am )?sorry|i apologize)[,.]? (?:but )?{_CANNOT}"
+    rf"|{_CANNOT}(?:help|assist|comply|summari[sz]e|fulfill?|provide|continue)\b)[^\n]{{0,200}}",
     re.IGNORECASE,
 )
 
-_TAG = "think|thinking|thought|reasoning"
-# A summary may speak of these tags, so one within a sentence opens nothing.
-_OPENING = re.compile(
-    rf"(?:^|(?<=[.!?。>]))[ \t]{{0,9}}(?:<({_TAG})>|\[(THINK)\])", re.IGNORECASE | re.MULTILINE
-)
+# A summary may speak of these tags, so they count only where models put their reasoning.
+_LEADING = re.compile(r"\s*(?:<(think|thinking|thought|reasoning)>|\[(THINK)\])")
+_ON_OWN_LINES = re.compile(r"^<think>(?:(?!</?think>).)*+</think>$", re.DOTALL | re.MULTILINE)
 # Some chat templates put the opening tag into the prompt.
-_LONE_CLOSING = re.compile(r"(?<![ `'\"(])</think>|</think>(?=\n)")
+_LONE_CLOSING = re.compile(r"^</think>$|(?<=[.!?。])</think>", re.MULTILINE)
 
 
 class UnusableReplyError(ModelError):
@@ -93,17 +91,15 @@ def _list_finish_reasons(reply: BaseMessage) -> set[str]:
 
 def _remove_reasoning(text: str) -> tuple[str, bool]:
     """Gives the rest of the text, and whether all the reasoning in it came to an end."""
-    lone = _LONE_CLOSING.search(text)
-    position = lone.end() if lone and "<think>" not in text[: lone.start()] else 0
-    parts = []
-    while opening := _OPENING.search(text, position):
-        parts.append(text[position : opening.start()])
+    if text.lstrip().startswith(("{", "```")):  # data stays as it is
+        return text.strip(), True
+    position = 0
+    if lone := _LONE_CLOSING.search(text):
+        before = text[: lone.start()]
+        position = 0 if "<think>" in before or before.count("`") % 2 else lone.end()
+    while opening := _LEADING.match(text, position):
         closing = f"</{opening[1]}>" if opening[1] else f"[/{opening[2]}]"
-        if (end := text.find(closing, opening.end())) >= 0:
-            position = end + len(closing)
-        elif "".join(parts).strip():  # after the answer has begun, it is a tag that is spoken of
-            position = opening.start()
-            break
-        else:
+        if (end := text.find(closing, opening.end())) < 0:
             return "", False
-    return "".join([*parts, text[position:]]).strip(), True
+        position = end + len(closing)
+    return _ON_OWN_LINES.sub("", text[position:]).strip(), True

@@ -129,3 +129,35 @@ def test_the_summed_usage_of_server_tools_is_not_the_historys_size(rig):
     agent = rig(model=scripted(), maximum_context_tokens=10_000, keep=("messages", 1))
     agent.send([*order_turns(1), "Search.", reporting(50_000, content=searching), "Go on."])
     assert not agent.events
+
+
+@pytest.mark.parametrize(
+    "options", [{"trigger": ("tokens", 8_000)}, {"maximum_context_tokens": 12_000}]
+)
+def test_usage_that_no_summary_lowers_does_not_bring_one_at_every_step(rig, options):
+    agent = rig(model=scripted(reporting(13_000)), keep=("messages", 2), **options)
+    for _ in range(10):
+        agent.send(["Go on."])
+    assert len(agent.events) == 2
+
+
+def test_usage_far_beyond_the_window_is_not_believed(rig):
+    agent = rig(keep=("messages", 1), maximum_context_tokens=10_000)
+    agent.send([*order_turns(1), "Hello.", reporting(500_000), "Go on."])
+    assert not agent.events
+
+
+def test_an_attachment_above_the_trigger_stays_and_does_not_bring_a_summary_at_every_step(rig):
+    def lookup(page: int) -> str:
+        """Reads a page."""
+        return f"Page {page}."
+
+    model = scripted(*(call(f"c{page}", page=page) for page in range(10)), "Done.")
+    agent = rig(
+        model=model, agent={"tools": [lookup]}, trigger=("tokens", 20_000), keep=("messages", 2)
+    )
+    [pdf, *_] = pdf_forms(30)
+    agent.send([HumanMessage(["Compare this with the pages.", pdf])])
+
+    assert len(agent.events) == 2
+    assert agent.seen[0].content[1:] == [pdf]

@@ -3,11 +3,13 @@
 import re
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import ConfigurableField, RunnableLambda
+from pydantic import BaseModel
 
 from contextsage import ConfigurationError, IntelligentSummarizationMiddleware, ModelError
-from contextsage.compaction import summarize_messages
+from contextsage.compaction import extract_key_facts, summarize_messages
 from contextsage.pipeline.provider_errors import is_overflow
 from contextsage.pipeline.replies import read_reply
 from tests.support import order_turns, prose, scripted
@@ -40,7 +42,8 @@ def ending(**metadata):
         (ending(finish_reason="RECITATION"), "summary_refused", 1),
         (AIMessage("", additional_kwargs={"refusal": "No."}), "summary_refused", 1),
         (AIMessage([{"type": "refusal", "refusal": "No."}]), "summary_refused", 1),
-        (AIMessage("I'm sorry, but I can't help with that."), "summary_refused", 1),
+        (AIMessage("I'm sorry, but I can't share that."), "summary_refused", 1),
+        (AIMessage("I cannot assist with this request."), "summary_refused", 1),
     ],
 )
 def test_the_record_says_why_a_history_was_trimmed_without_a_summary(
@@ -75,7 +78,8 @@ def test_a_primitive_raises_on_a_summary_that_stays_cut_off(no_pause_between_ret
         "<think>\nCancel? No.\n</think>\n\nTwo flats.",
         "Cancel? No.\n</think>\nTwo flats.",
         "[THINK]Cancel? No.[/THINK]Two flats.",
-        "<thinking>Cancel?</thinking><reasoning>No.</reasoning> Two flats. <think>Done?</think>",
+        "<thinking>Cancel?</thinking><reasoning>No.</reasoning> Two flats.\n<think>Done?</think>",
+        "Cancel? No.</think>Two flats.",
     ],
 )
 def test_inline_reasoning_is_removed(reply):
@@ -86,7 +90,10 @@ def test_inline_reasoning_is_removed(reply):
     "reply",
     [
         "The parser must strip <think> tags. It fails on a lone </think> in a stream.",
-        "The bug: `</think>` is left in.",
+        "The bug: `It is 42.</think>The answer` is shown, with **</think>**",
+        "A parser. <think> opens it.\nDeploy on Friday.\nThe last tag is </think>",
+        "Two flats.\n<reasoning>The first is cheaper.</reasoning>",
+        '{"quote": "It said.</think>Done."}',
         "Open:\n<think> is not stripped yet.",
         "The bank said: I'm sorry, but I can't help with that.",
         "I can't help the user until they log in.\nOpen: the refund.",
@@ -139,6 +146,15 @@ def test_a_wrapped_model_is_a_model(rig, wrap, argument):
     assert "Notes." in agent.send([prose(400), AIMessage("Noted."), "Go on."])[0].text
     assert "<messages>" in prompts[0][0].text
     assert summarize_messages(order_turns(1), model=wrap(model)).summary.startswith("Notes.")
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_extraction_says_so_if_a_wrapped_model_has_no_structured_output(wrap):
+    class Order(BaseModel):
+        order_id: str
+
+    with pytest.raises(ConfigurationError, match="no structured output"):
+        extract_key_facts(order_turns(1), Order, wrap(FakeListChatModel(responses=["ok"])))
 
 
 def test_another_runnable_is_no_model():
