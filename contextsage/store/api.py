@@ -70,6 +70,10 @@ class ProvenanceStore:
         """Returns the database's path, or its URL without the password."""
         return self._database.backend.location
 
+    @property
+    def _lane(self) -> str:
+        return self.location
+
     def close(self) -> None:
         """Closes the store's own connections. An engine that was handed in is left open."""
         self._database.close()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select
 
+from contextsage._util.workers import computing, stop_if_cancelled
 from contextsage.errors import StoreError, StoreKeyError
 from contextsage.formats.fingerprints import FINGERPRINT_VERSION, Fingerprinter
 from contextsage.records import Compaction, Disposition, FactKind, Finding, Role
@@ -15,6 +16,7 @@ from contextsage.store.db.backend import Columns
 from contextsage.store.db.database import Database
 from contextsage.store.db.tables import compactions
 from contextsage.store.integrity import chain
+from contextsage.store.queries.erasures import read_erasures
 from contextsage.store.queries.threads import last_link, thread_row
 
 _COPIED_FIELDS = (
@@ -48,6 +50,10 @@ _RECORDED = select(compactions.c.summary_id).where(
     compactions.c.thread_key == bindparam("thread_key"),
     compactions.c.summary_key == bindparam("summary_key"),
 )
+
+
+class ErasedError(StoreError):
+    """The thread was erased after the compaction began."""
 
 
 class SourceEntry(NamedTuple):
@@ -85,6 +91,8 @@ class Entry(NamedTuple):
     """This is 32 hex digits. An entry supersedes the thread's earlier ones with the same ID."""
     sources: Sequence[SourceEntry]
     facts: Sequence[FactEntry]
+    epoch: int | None = None
+    """If it is given, the entry is refused unless the thread has this many tombstones."""
 
 
 def append(database: Database, entries: Sequence[Entry]) -> None:
@@ -95,9 +103,14 @@ def append(database: Database, entries: Sequence[Entry]) -> None:
     if any(entry.compaction.thread_id != thread_id for entry in entries):
         raise StoreError("the entries of one transaction must belong to one thread")
     # All that can be done before the lock is taken, is.
-    prepared = [(compaction_row(entry), part_rows(entry)) for entry in entries]
+    with computing():
+        prepared = [(compaction_row(entry), part_rows(entry)) for entry in entries]
     with database.writing() as (connection, key):
         database.backend.lock(connection, codes.id_key(thread_id))
+        # An erasure holds the same lock, so it is either seen here or removes these rows.
+        epoch = len(read_erasures(connection, key, thread_id))
+        if any(entry.epoch not in (None, epoch) for entry in entries):
+            raise ErasedError(f"thread {thread_id!r} was erased after these messages were read")
         thread = _open_thread(connection, thread_id)
         link = last_link(connection, thread["thread_key"]) or (0, chain.FIRST_PREVIOUS_HASH)
         for row, parts in prepared:
@@ -111,6 +124,8 @@ def append(database: Database, entries: Sequence[Entry]) -> None:
                 if columns := parts.get(table.name):
                     database.backend.insert(connection, table, record, columns)
             link = (row["sequence"], row["hash"])
+        # A later attempt at this step may be recorded by now, and this one would supersede it.
+        stop_if_cancelled()
 
 
 def new_thread_row(thread_id: str) -> dict[str, Any]:
@@ -142,7 +157,8 @@ def _hash_record(
             f"the record was made with key ID {row['key_id']}, but the store's is {key.key_id}"
         )
     try:
-        return chain.hash_record(key, thread, row, parts)
+        with computing():
+            return chain.hash_record(key, thread, row, parts)
     except ValueError as error:
         raise StoreError(f"the record cannot be stored: {error}") from error
 

@@ -12,11 +12,14 @@ from contextsage.store.db import codes, tables
 from contextsage.store.db.database import Database
 from contextsage.store.integrity import chain
 from contextsage.store.queries import threads
+from contextsage.store.queries.erasures import read_erasures
 from contextsage.store.queries.paging import PageRequest
 
 PruneProgress = Callable[[Thread, int, int], None]
 
 _THREADS_PER_QUERY = 500
+_NO_CHAIN = bytes(16)
+_NO_LINK = (0, chain.FIRST_PREVIOUS_HASH)
 
 
 def forget(database: Database, thread_id: str) -> Erasure:
@@ -29,16 +32,6 @@ def forget(database: Database, thread_id: str) -> Erasure:
         database.backend.lock(connection, codes.id_key(thread_id))
         receipt = _erase(connection, key, thread_id)
     return receipt.model_copy(update={"purged": database.purge()})
-
-
-def erased_at(database: Database, thread_id: str) -> datetime | None:
-    """Returns the time of the thread's latest tombstone."""
-    with database.reading() as connection:
-        if connection is None or (key := database.key(connection)) is None:
-            return None
-        its_own = tables.erasures.c.thread_tag == chain.thread_tag(key, thread_id)
-        latest = connection.scalar(select(func.max(tables.erasures.c.erased_at)).where(its_own))
-    return None if latest is None else codes.from_microseconds(latest)
 
 
 def prune(
@@ -103,25 +96,41 @@ def _erase_if_idle(database: Database, thread_id: str, cutoff: int) -> int:
 
 
 def _erase(connection: Connection, key: Fingerprinter, thread_id: str) -> Erasure:
-    now, thread_key = datetime.now(UTC), codes.id_key(thread_id)
+    thread_key = codes.id_key(thread_id)
     row = threads.thread_row(connection, thread_key)
     holder = thread_id if row is None else str(row["thread_id"])
-    if holder != thread_id and codes.id_key(holder) == thread_key:  # another ID with the same key
-        return _receipt(thread_id, now, {})
-    link = threads.last_link(connection, thread_key)
-    removed = {
-        table.name: connection.execute(
-            delete(table).where(table.c.thread_key == thread_key)
-        ).rowcount
-        for table in reversed((tables.threads, tables.compactions, *tables.PARTS))
-    }
-    # A damaged thread is erased too, but no tombstone vouches for a head that is not there.
+    removed: dict[str, int] = {}
+    link = None
+    if holder == thread_id or codes.id_key(holder) != thread_key:  # else another ID has this key
+        link = threads.last_link(connection, thread_key)
+        for table in reversed((tables.threads, tables.compactions, *tables.PARTS)):
+            its_rows = delete(table).where(table.c.thread_key == thread_key)
+            removed[table.name] = connection.execute(its_rows).rowcount
+    # No tombstone vouches for a head that is damaged or not there. One is left all the same,
+    # because a compaction that is under way learns of the erasure from nothing else.
     if row is None or link is None or [*map(type, (row["chain_id"], *link))] != [bytes, int, bytes]:
+        now, _ = _leave_tombstone(connection, key, thread_id, _NO_CHAIN, _NO_LINK)
         return _receipt(thread_id, now, removed)
+    now, signature = _leave_tombstone(connection, key, thread_id, row["chain_id"], link)
+    head = threads.head_of(thread_id, row["chain_id"], link)
+    return _receipt(thread_id, now, removed, head, signature.hex())
+
+
+def _leave_tombstone(
+    connection: Connection,
+    key: Fingerprinter,
+    thread_id: str,
+    chain_id: bytes,
+    link: tuple[int, bytes],
+) -> tuple[datetime, bytes]:
+    """Returns its time and its signature."""
+    now, taken = codes.to_microseconds(datetime.now(UTC)), read_erasures(connection, key, thread_id)
+    while now in taken:  # a coarse clock gives two erasures the same primary key
+        now += 1
     tombstone = {
         "thread_tag": chain.thread_tag(key, thread_id),
-        "erased_at": codes.to_microseconds(now),
-        "chain_id": row["chain_id"],
+        "erased_at": now,
+        "chain_id": chain_id,
         "sequence": link[0],
         "head_hash": link[1],
         "key_id": key.key_id,
@@ -129,8 +138,7 @@ def _erase(connection: Connection, key: Fingerprinter, thread_id: str) -> Erasur
     }
     signature = chain.sign_tombstone(key, tombstone)
     connection.execute(insert(tables.erasures), {**tombstone, "signature": signature})
-    head = threads.head_of(thread_id, row["chain_id"], link)
-    return _receipt(thread_id, now, removed, head, signature.hex())
+    return codes.from_microseconds(now), signature
 
 
 def _receipt(

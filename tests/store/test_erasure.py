@@ -1,13 +1,16 @@
 """Forgetting and pruning."""
 
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from contextsage import NotFoundError, ProvenanceStore, StoreError, StoreKeyError
-from contextsage.store import erase
+from contextsage import Head, NotFoundError, ProvenanceStore, StoreError, StoreKeyError
+from contextsage.store import append, erase
+from contextsage.store.append import ErasedError
 from contextsage.store.db import codes, tables
 from contextsage.store.integrity import chain
 from contextsage.store.internal import RecordLog
@@ -52,15 +55,62 @@ def test_forget_removes_one_threads_rows_and_gives_a_receipt(empty, database_url
     with pytest.raises(NotFoundError):
         empty.compaction("leaves-s1")
     assert empty.verify(heads=heads).ok
-    assert RecordLog(empty).erased_at("leaves") == receipt.erased_at
-    assert RecordLog(empty).erased_at("stays") is None
+    assert RecordLog(empty).epoch("leaves") == (1, receipt.erased_at)
+    assert RecordLog(empty).epoch("stays") == (0, None)
 
 
-def test_forgetting_an_unknown_thread_leaves_no_tombstone(filled, database_url):
+def test_forgetting_an_unknown_thread_leaves_a_tombstone_that_vouches_for_no_head(
+    filled, database_url
+):
     before, receipt = all_rows(database_url), filled.forget("unknown")
 
     assert (receipt.records, receipt.head, receipt.signature) == (0, None, None)
-    assert all_rows(database_url) == before
+    after = all_rows(database_url)
+    assert {**after, tables.erasures.name: []} == before
+    [tombstone] = after[tables.erasures.name]
+    assert filled.verify().ok
+    for sequence in (0, 1):
+        zeros = {"chain_id": tombstone["chain_id"].hex(), "hash": tombstone["head_hash"].hex()}
+        assert not filled.verify(heads=[Head(thread_id="unknown", sequence=sequence, **zeros)]).ok
+
+
+def test_each_erasure_begins_an_epoch_whatever_the_clock_says(filled, monkeypatch):
+    class Stopped(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime(2001, 1, 1, tzinfo=tz)
+
+    monkeypatch.setattr(erase, "datetime", Stopped)
+    for epoch in range(3):
+        record(filled, entry(f"in {epoch}")._replace(epoch=epoch))
+        filled.forget("t")
+        with pytest.raises(ErasedError):
+            record(filled, entry("late")._replace(epoch=epoch))
+
+    assert thread_ids(filled.threads()) == ["u"]
+    assert filled.verify().ok
+
+
+def test_a_record_that_waited_for_an_erasures_lock_is_refused(filled, monkeypatch):
+    leave_tombstone, make_row, ready = (
+        erase._leave_tombstone,
+        append.compaction_row,
+        threading.Event(),
+    )
+    monkeypatch.setattr(append, "compaction_row", lambda one: ready.set() or make_row(one))
+    writes = []
+
+    def start_a_write_first(*arguments):
+        writes.append(pool.submit(record, filled, entry("late")._replace(epoch=0)))
+        ready.wait()
+        return leave_tombstone(*arguments)
+
+    monkeypatch.setattr(erase, "_leave_tombstone", start_a_write_first)
+    with ThreadPoolExecutor(1) as pool:
+        filled.forget("t")
+
+    assert isinstance(writes[0].exception(), ErasedError)
+    assert filled.history("t") == []
 
 
 def test_an_id_used_again_starts_a_new_chain_and_old_heads_stay_accounted_for(filled):

@@ -71,4 +71,4 @@ def test_it_answers_questions(frozen):
     assert frozen.trace("job-5001")[0].origin.message_id == "big"
     assert frozen.trace("1819.92")[0].fates[0].summary_id == "retry"
     assert frozen.trace("TX-404") == frozen.history("erased") == []
-    assert RecordLog(frozen).erased_at("erased")
+    assert RecordLog(frozen).epoch("erased").number == 1

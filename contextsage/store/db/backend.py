@@ -23,6 +23,8 @@ class Backend(ABC):
     key_file: Path | None = None
     in_memory = False
     upgrades_itself = False
+    max_writers = 1
+    """This many of a process's compactions may be recorded at once."""
     wait_seconds: float = 5
     """No wait for a lock or a connection lasts longer than this."""
 

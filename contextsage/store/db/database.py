@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pydantic import ValidationError
-from sqlalchemy import Connection
+from sqlalchemy import Connection, event
 from sqlalchemy.exc import SQLAlchemyError, StatementError
 
+from contextsage._util.workers import is_in_worker, report_progress
 from contextsage.errors import StoreError
 from contextsage.formats.fingerprints import Fingerprinter
 from contextsage.records import Upgrade
@@ -39,7 +40,7 @@ class Database:
                 self._has_version_table = False
                 yield None
                 return
-            with self.backend.transaction(write=False) as connection:
+            with self._transaction(write=False) as connection:
                 revision = self._revision(connection)
                 if revision is None:
                     migrate.check_empty(connection)
@@ -91,8 +92,17 @@ class Database:
         with self._translate_errors("write"):
             if self.backend.is_absent():
                 self._has_version_table = False
-            with self.backend.transaction(write=True) as connection:
+            with self._transaction(write=True) as connection:
                 yield connection
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Connection]:
+        """Counts each answer of the database as progress, for a caller that has a deadline."""
+        with self.backend.transaction(write=write) as connection:
+            if is_in_worker():
+                report_progress()
+                event.listen(connection, "after_cursor_execute", lambda *_: report_progress())
+            yield connection
 
     def _revision(self, connection: Connection) -> str | None:
         """Reads the revision anew each time, since another process may upgrade at any moment."""

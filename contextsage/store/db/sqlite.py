@@ -23,6 +23,7 @@ from sqlalchemy import (
 )
 
 from contextsage._util.sqlite_files import make_folder, purge_deleted_rows, sqlite_uri
+from contextsage._util.workers import report_progress, stop_if_cancelled
 from contextsage.store.db.backend import Backend, Columns
 
 _CACHE_KIB = 32_000
@@ -112,7 +113,7 @@ class SQLite(Backend):
             if starts:
                 _driver(connection).executemany(
                     prefix + ",".join([f"(?1,?2{',?' * width})"] * rows),
-                    ((*record, *values[start : start + step]) for start in starts),
+                    _split_values(record, values, starts),
                 )
                 done = starts[-1] + step
 
@@ -159,6 +160,14 @@ def _engine(uri: str, **pool: Any) -> Engine:
         return driver
 
     return create_engine(URL.create("sqlite"), creator=connect, hide_parameters=True, **pool)
+
+
+def _split_values(
+    record: tuple[int, int], values: list[Any], starts: range
+) -> Iterator[tuple[Any, ...]]:
+    for start in starts:
+        yield (*record, *values[start : start + starts.step])
+        report_progress()
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
@@ -208,4 +217,5 @@ def _execute_when_free(driver: sqlite3.Connection, statement: str, seconds: floa
                 busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
                 if not busy or time.monotonic() > deadline:
                     raise
+            stop_if_cancelled()
             time.sleep(random.SystemRandom().uniform(0.001, 0.005))

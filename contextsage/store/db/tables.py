@@ -285,13 +285,13 @@ labels = _owned_table(
 
 erasures = _table(
     "erasures",
-    "The tombstone of a forgotten thread.",
+    "The tombstone of one erasure of a thread.",
     ("thread_tag", "erased_at"),
     _column("thread_tag", LargeBinary, "A keyed hash of the thread's ID"),
     _column("erased_at", BigInteger, "Microseconds since 1970, UTC"),
-    _column("chain_id", LargeBinary, "The erased chain"),
-    _column("sequence", Integer, "The `sequence` of its last record"),
-    _column("head_hash", LargeBinary, "The `hash` of its last record"),
+    _column("chain_id", LargeBinary, "The erased chain; zeros if the thread had none"),
+    _column("sequence", Integer, "The `sequence` of its last record, or 0"),
+    _column("head_hash", LargeBinary, "The `hash` of its last record, or zeros"),
     _column("key_id", Text, "The key of `thread_tag` and `signature`"),
     _column("chain_version", SmallInteger, "The format of `signature`"),
     _column("signature", LargeBinary, "The keyed hash of the other columns"),

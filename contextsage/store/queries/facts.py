@@ -1,6 +1,6 @@
 """Queries the facts of one record."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, func, or_, select
 
@@ -11,6 +11,7 @@ from contextsage.store.queries import reading
 from contextsage.store.queries.paging import PageRequest
 
 FACT_ORDER = (int,)
+_IDS_PER_QUERY = 500
 
 
 def same(first: Table, second: Table, *names: str) -> ColumnElement[bool]:
@@ -59,6 +60,18 @@ def notable_facts(connection: Connection, record: AnyRow) -> list[Fact]:
     numbers = select(facts.c.number).where(_belongs(facts, record), _NOTABLE)
     places = _mentions(connection, record, mentions.c.number.in_(numbers))
     return reading.facts_of(record, connection.execute(query).all(), places)
+
+
+def held_facts(connection: Connection, thread_key: int, fact_ids: Collection[bytes]) -> set[bytes]:
+    """Returns those of the facts that any record of the thread holds."""
+    query = select(facts.c.fact_id).distinct().where(facts.c.thread_key == thread_key)
+    wanted = list(fact_ids)
+    batches = (wanted[at : at + _IDS_PER_QUERY] for at in range(0, len(wanted), _IDS_PER_QUERY))
+    return {
+        fact_id
+        for batch in batches
+        for fact_id in connection.scalars(query.where(facts.c.fact_id.in_(batch))).all()
+    }
 
 
 def _mentions(

@@ -1,10 +1,11 @@
 """Queries records and their sources."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from sqlalchemy import Connection, Table, bindparam, exists, or_, select
 
+from contextsage._util.workers import computing
 from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.records import Compaction, Page, Source
 from contextsage.store.db import codes
@@ -78,6 +79,14 @@ def find_record(connection: Connection | None, summary_id: str, thread_id: str |
     return found[0]
 
 
+def recorded_ids(connection: Connection, thread_key: int, summary_ids: Collection[str]) -> set[str]:
+    """Returns those of the summary IDs that the thread has records of."""
+    query = select(compactions.c.summary_id).where(
+        compactions.c.thread_key == thread_key, compactions.c.summary_key == bindparam("key")
+    )
+    return {one for one in summary_ids if connection.scalar(query, {"key": codes.id_key(one)})}
+
+
 def list_history(
     connection: Connection, thread_id: str, filters: Filters, superseded: bool, paging: PageRequest
 ) -> Page[Compaction]:
@@ -127,12 +136,13 @@ def chain_of_records(connection: Connection, thread_id: str) -> list[Compaction]
     its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, rows)
     its_labels = _by_sequence(connection, _LABELS_IN_RANGE, rows)
     its_sources = _by_sequence(connection, _SOURCES_IN_RANGE, rows)
-    return [
-        reading.compaction_of(
-            row, its_parents[row.sequence], its_labels[row.sequence], its_sources[row.sequence]
-        )
-        for row in rows
-    ]
+    with computing():
+        return [
+            reading.compaction_of(
+                row, its_parents[row.sequence], its_labels[row.sequence], its_sources[row.sequence]
+            )
+            for row in rows
+        ]
 
 
 def list_lineage(connection: Connection, record: AnyRow, paging: PageRequest) -> Page[Source]:
