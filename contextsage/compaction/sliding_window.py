@@ -114,6 +114,10 @@ def _last_cut(messages: Sequence[BaseMessage]) -> int:
     return len(messages) - 1
 
 
+class _ErasedError(Exception):
+    """The window was deleted from the storage during an eviction."""
+
+
 class SlidingWindow:
     """The latest messages of one conversation, after a running summary of the earlier ones.
 
@@ -200,6 +204,9 @@ class SlidingWindow:
             note_fields(span, thread_id=self._engine.thread_id, input_messages=len(state.messages))
             try:
                 after = yield from self._evict(state, positions)
+                yield from self._check_not_erased(state)
+            except _ErasedError:
+                return
             except ModelError as error:
                 note_failure(
                     span, error, f"the window of thread {self._thread_id!r} stays too long"
@@ -214,17 +221,28 @@ class SlidingWindow:
             state.messages,
             SummaryCompactor(positions, self._summarizer, lambda _: budget),
             lambda summary: self._engine.counter(state.evict(positions, summary).messages),
-            None if self._storage is None else partial(self._archive, self._storage),
+            None if self._storage is None else partial(self._archive, self._storage, state),
             state.step,
         )
         return state.evict(positions, outcome.drafts[0].message)
 
-    def _archive(self, storage: WindowStorage, draft: Draft) -> Steps[None]:
+    def _archive(self, storage: WindowStorage, state: WindowState, draft: Draft) -> Steps[None]:
+        yield from self._check_not_erased(state)
         sources = dict(zip(draft.prepared.positions, draft.prepared.sources, strict=True))
         thread_id, summary_id = self._thread_id, draft.mark.summary_id
-        return _call_storage(
+        yield from _call_storage(
             partial(storage.save_eviction, thread_id, summary_id, sources, draft.message)
         )
+        try:
+            yield from self._check_not_erased(state)
+        except _ErasedError:  # the erasure came between the check and the write
+            yield from _call_storage(partial(storage.delete_eviction, thread_id, summary_id))
+            raise
+
+    def _check_not_erased(self, state: WindowState) -> Steps[None]:
+        """Keeps an eviction from writing back what was deleted while the model worked."""
+        if (yield from self._load()).nonce != state.nonce:
+            raise _ErasedError
 
     def _load(self) -> Steps[WindowState]:
         if self._storage is None:

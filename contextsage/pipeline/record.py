@@ -2,19 +2,22 @@
 
 import logging
 import os
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
+from contextsage._util.steps import Steps, offload
 from contextsage.analysis.types import Flag, Span
 from contextsage.errors import ConfigurationError, NotFoundError, StoreError
 from contextsage.formats.fingerprints import Fingerprinter, normalize
 from contextsage.formats.marks import MARK_KEY, Mark
 from contextsage.formats.messages import RENDERING_VERSION, role_of
+from contextsage.pipeline.erasures import guess_epoch, list_doubtful, place_in_epoch
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput
 from contextsage.records import (
     CheckerKind,
@@ -28,7 +31,7 @@ from contextsage.records import (
     Role,
 )
 from contextsage.store import ProvenanceStore
-from contextsage.store.append import Entry, FactEntry, SourceEntry
+from contextsage.store.append import Entry, ErasedError, FactEntry, SourceEntry
 from contextsage.store.internal import RecordLog
 from contextsage.telemetry import current_trace_id
 
@@ -36,6 +39,9 @@ StoreLike = ProvenanceStore | str | os.PathLike[str]
 OnStoreError = Literal["warn", "raise"]
 
 logger = logging.getLogger("contextsage")
+
+_NOT_RECORDED = "Compaction %s of thread %r was not recorded"
+_REMEMBERED_STEPS = 4_096
 
 
 class Review(NamedTuple):
@@ -77,60 +83,164 @@ class Draft(NamedTuple):
 
 
 class Recorder:
-    """Is the pipeline's only use of the store. Every method blocks."""
+    """Is the pipeline's only use of the store. Each call to the store has a deadline.
 
-    def __init__(self, store: StoreLike | None, on_error: OnStoreError = "warn") -> None:
+    Give it an `epoch` if the messages were read earlier, when their thread was in that epoch.
+    """
+
+    def __init__(
+        self, store: StoreLike | None, on_error: OnStoreError = "warn", *, epoch: int | None = None
+    ) -> None:
         if on_error not in ("warn", "raise"):
             raise ConfigurationError(f'on_store_error must be "warn" or "raise", not {on_error!r}')
         self.store = store if isinstance(store, ProvenanceStore) else ProvenanceStore(store)
-        self._log = RecordLog(self.store)
-        self._on_error = on_error
+        self.on_error, self._epoch = on_error, epoch
+        self._epochs_of_steps: OrderedDict[tuple[str, str], int] = OrderedDict()
 
-    def record(
-        self, given: CompactionInput, drafts: Sequence[Draft], before: int, after: int
-    ) -> bool:
-        """Stores all of the drafts or none, with the history's tokens, and says which."""
-        created_at = given.observed_at or datetime.now(UTC)
+    def begin(self, given: CompactionInput) -> Steps["Recording"]:
+        """Asks the store what a compaction must know at its start. A failure waits for `record`."""
+        recording = Recording(self, given)
+        yield from recording.prepare()
+        return recording
+
+    def find_first_epoch(self, given: CompactionInput, present: int) -> int:
+        """Gives the epoch in which the history was read. A retry has that of the first attempt."""
+        if self._epoch is not None:
+            return self._epoch
+        if (step := given.location.step_id("")) is None:
+            return present
+        if len(self._epochs_of_steps) >= _REMEMBERED_STEPS:
+            self._epochs_of_steps.popitem(last=False)
+        return self._epochs_of_steps.setdefault((given.thread_id, step), present)
+
+
+class Recording:
+    """Holds one compaction's dealings with the store.
+
+    Attributes:
+        given: The compaction's input, with its place among the thread's erasures.
+        key: The store's key, unless the store failed before it gave that.
+    """
+
+    def __init__(self, recorder: Recorder, given: CompactionInput) -> None:
+        self.given = given
+        self.key: Fingerprinter | None = None
+        self._recorder, self._log = recorder, RecordLog(recorder.store)
+        self._failure: StoreError | None = None
+
+    def prepare(self) -> Steps[None]:
+        """Loads the key, and finds out what in the history dates from before an erasure."""
+        given, log = self.given, self._log
         try:
-            key = self._log.fingerprinter(create=True)
-            self._log.append([_make_entry(one, key, created_at, before, after) for one in drafts])
+            self.key, present = yield from log.read(partial(log.key_and_epoch, given.thread_id))
+            # This sets an empty store up, because only then does an erasure leave a tombstone.
+            key = yield from self._load_key()
+            epoch = self._recorder.find_first_epoch(given, present.number)
+            erased = (yield from self._find_erased(key, epoch)) if epoch else []
         except StoreError as error:
-            if self._on_error == "raise":
-                raise
-            logger.warning(
-                "Compaction %s of thread %r was not recorded; backfill can add it later: %s",
-                drafts[0].mark.summary_id,
-                given.thread_id,
-                error,
-            )
-            return False
-        return True
+            self._failure = error
+            _, resumed_at = place_in_epoch(given, 0, ())
+            self.given = replace(given, epoch=guess_epoch(given), resumed_at=resumed_at)
+        else:
+            epoch, resumed_at = place_in_epoch(given, epoch, erased)
+            self.given = replace(given, epoch=epoch, resumed_at=resumed_at)
 
-    def drop_sourced(self, flags: Sequence[Flag], given: CompactionInput) -> Sequence[Flag]:
-        """Leaves out the inventions that a source of an earlier generation held after all."""
-        find_sourced = given.find_sourced or partial(self._log.sourced, given.thread_id)
+    def find_generation(self, summary_id: str) -> Steps[int | None]:
+        """Gives the generation that backfill gave another system's summary, if it has."""
+        if self._failure:
+            return None
+        find = partial(self._recorder.store.compaction, summary_id, self.given.thread_id)
         try:
-            key = self._log.fingerprinter()
-            fact_ids = {one: key.fact(normalize(one.text)) for one in flags if one.is_invention}
-            known = find_sourced(list(fact_ids.values()))
+            return (yield from self._log.read(find)).generation
+        except (NotFoundError, StoreError):
+            return None
+
+    def drop_sourced(self, flags: Sequence[Flag]) -> Steps[Sequence[Flag]]:
+        """Leaves out the inventions that a source of an earlier generation held after all."""
+        given, key = self.given, self.key
+        if self._failure or key is None or not any(flag.is_invention for flag in flags):
+            return flags
+        find_sourced = given.find_sourced or partial(self._log.sourced, given.thread_id)
+        fact_ids = {one: key.fact(normalize(one.text)) for one in flags if one.is_invention}
+        try:
+            known = yield from self._log.read(partial(find_sourced, list(fact_ids.values())))
         except StoreError:
             return flags  # `record` meets the same fault and reports it
         return [flag for flag in flags if fact_ids.get(flag) not in known]
 
-    def find_generation(self, summary_id: str, thread_id: str) -> int | None:
-        """Gives the generation that backfill gave another system's summary, if it has."""
+    def record(self, drafts: Sequence[Draft], before: int, after: int) -> Steps[bool]:
+        """Stores all of the drafts or none, with the history's tokens, and says which."""
+        named = drafts[0].mark.summary_id, self.given.thread_id
         try:
-            return self.store.compaction(summary_id, thread_id).generation
-        except (NotFoundError, StoreError):
-            return None
+            yield from self._append(drafts, before, after)
+        except StoreError as error:
+            is_refused = isinstance(error, ErasedError)
+            if is_refused and self._failure is None:
+                logger.warning(_NOT_RECORDED + ", because the thread was erased", *named)
+                return False
+            # Without the first read, that erasure may as well have been long ago.
+            cause = self._failure if is_refused and self._failure else error
+            if self._recorder.on_error == "raise":
+                raise cause from cause.__cause__
+            logger.warning(_NOT_RECORDED + "; backfill can add it later: %s", *named, cause)
+            return False
+        return True
+
+    def _append(self, drafts: Sequence[Draft], before: int, after: int) -> Steps[None]:
+        given, log = self.given, self._log
+        created_at = given.observed_at or datetime.now(UTC)
+        key = yield from self._load_key()
+        facts = yield from offload(lambda: [_list_facts(draft, key) for draft in drafts])
+        if given.epoch:
+            # What a summary carries from before an erasure must not come back.
+            listed = [fact for its in facts for fact in its]
+            said = {fact.fact_id for fact in listed if fact.mentions or fact.summary_span}
+            erased = {fact.fact_id for fact in listed} - said
+            erased -= yield from log.read(partial(log.held, given.thread_id, erased))
+            facts = [[fact for fact in its if fact.fact_id not in erased] for its in facts]
+        entries = yield from offload(
+            lambda: [
+                _make_entry(draft, its, key, created_at, (before, after))
+                for draft, its in zip(drafts, facts, strict=True)
+            ]
+        )
+        yield from log.write(partial(log.append, entries))
+
+    def _load_key(self) -> Steps[Fingerprinter]:
+        if self.key is None:
+            self.key = yield from self._log.write(partial(self._log.fingerprinter, create=True))
+        return self.key
+
+    def _find_erased(self, key: Fingerprinter, epoch: int) -> Steps[list[int]]:
+        """Lists the positions of the summaries and folds that date from before the last erasure."""
+        given, log = self.given, self._log
+
+        def find() -> list[int]:
+            doubtful = {at: given.history[at] for at in list_doubtful(given, epoch)}
+            names = {at: one.id or key.digest(one).hex() for at, one in doubtful.items()}
+            recorded = log.recorded(given.thread_id, names.values())
+            return [at for at, name in names.items() if name not in recorded]
+
+        return log.read(find)
 
 
 def _make_entry(
-    draft: Draft, fingerprinter: Fingerprinter, created_at: datetime, before: int, after: int
+    draft: Draft,
+    facts: Sequence[FactEntry],
+    fingerprinter: Fingerprinter,
+    created_at: datetime,
+    tokens: tuple[int, int],
 ) -> Entry:
     mark, given, review = draft.mark, draft.prepared.given, draft.review
     location, backfilled = given.location, given.observed_at is not None
-    sources, facts = _list_sources(draft, fingerprinter), _list_facts(draft, fingerprinter)
+    sources, (before, after) = _list_sources(draft, fingerprinter), tokens
+    findings = [_make_finding(flag, draft, fingerprinter) for flag in review.flags]
+    if given.epoch:  # a finding must not name a value that was left out as erased
+        named = {None, *(fact.fact_id.hex() for fact in facts)}
+        findings = [
+            one if one.fact_id in named else one.model_copy(update={"fact_id": None})
+            for one in findings
+        ]
     counts = Counter(fact.disposition for fact in facts)
     compaction = Compaction(
         summary_id=mark.summary_id,
@@ -159,14 +269,14 @@ def _make_entry(
         trace_id=None if backfilled else current_trace_id(),
         backfilled=backfilled,
         finding_count=len(review.flags) if review.was_checked else None,
-        findings=tuple(_make_finding(flag, draft, fingerprinter) for flag in review.flags),
+        findings=tuple(findings),
         checker=review.checker,
         checker_model=review.checker_model,
         checker_status=review.checker_status,
         revised=review.revised,
         rendering_version=RENDERING_VERSION,
     )
-    return Entry(compaction, mark.step_id, sources, facts)
+    return Entry(compaction, mark.step_id, sources, facts, given.epoch or 0)
 
 
 def _make_finding(flag: Flag, draft: Draft, fingerprinter: Fingerprinter) -> Finding:
@@ -199,7 +309,7 @@ def _list_sources(draft: Draft, fingerprinter: Fingerprinter) -> list[SourceEntr
 
 
 def _list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
-    positions = draft.prepared.positions
+    positions, given = draft.prepared.positions, draft.prepared.given
     moved = positions[-1] != len(positions) - 1
     quoting = {
         at: one for at, one in enumerate(draft.prepared.analysis.state.passages) if one.quoted
@@ -215,6 +325,8 @@ def _list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
         }
         if moved:
             mentions = [(positions[index], start, end) for index, start, end in mentions]
+        if given.resumed_at:
+            mentions = [one for one in mentions if given.ordinals[one[0]] >= given.resumed_at]
         facts[fact_id] = FactEntry(
             fact_id,
             fact.kind,

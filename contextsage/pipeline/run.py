@@ -10,7 +10,7 @@ from contextsage.formats.marks import mark_of
 from contextsage.formats.messages import role_of
 from contextsage.pipeline.check import Reviewer
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput, prepare_input
-from contextsage.pipeline.record import Draft, Recorder, Review
+from contextsage.pipeline.record import Draft, Recorder, Recording, Review
 from contextsage.pipeline.summarize import Narrative
 from contextsage.records import Role
 from contextsage.tokens import TokenCounter
@@ -66,7 +66,8 @@ class Pipeline:
         `measure` counts the tokens before and after. `archive` keeps the replaced messages where
         no checkpointer does, before any record points to them.
         """
-        given = yield from offload(self._add_generation, given)
+        recording = (yield from self.recorder.begin(given)) if self.recorder else None
+        given = yield from _add_generation(recording.given if recording else given, recording)
         inputs, drafts = [], []
         for compactor in compactors:
             # Analyze and fold.
@@ -78,7 +79,7 @@ class Pipeline:
             if (narrative := (yield from compactor.write(prepared))) is None:
                 continue
             # Check.
-            narrative, review = yield from self.reviewer.review(prepared, narrative, self.recorder)
+            narrative, review = yield from self.reviewer.review(prepared, narrative, recording)
             # Compose.
             draft = yield from offload(compactor.compose, prepared, narrative, review)
             if archive:
@@ -87,20 +88,21 @@ class Pipeline:
         # Record.
         before, after = yield from offload(measure, drafts)
         recorded = False
-        if drafts and self.recorder:
-            recorded = yield from offload(self.recorder.record, given, drafts, before, after)
+        if drafts and recording:
+            recorded = yield from recording.record(drafts, before, after)
         return Outcome(inputs, drafts, before, after, recorded)
 
-    def _add_generation(self, given: CompactionInput) -> CompactionInput:
-        """Counts on from the history's summaries. Only the store can place another system's."""
-        if given.generation:
-            return given
-        generations = [0]
-        for summary in (one for one in given.history if role_of(one) is Role.SUMMARY):
-            if mark := mark_of(summary):
-                generations.append(mark.generation)
-            elif self.recorder and summary.id:
-                generations.append(self.recorder.find_generation(summary.id, given.thread_id) or 1)
-            else:
-                generations.append(1)
-        return replace(given, generation=max(generations) + 1)
+
+def _add_generation(given: CompactionInput, recording: Recording | None) -> Steps[CompactionInput]:
+    """Counts on from the history's summaries. Only the store can place another system's."""
+    if given.generation:
+        return given
+    generations = [0]
+    for summary in (one for one in given.history if role_of(one) is Role.SUMMARY):
+        if mark := mark_of(summary):
+            generations.append(mark.generation)
+        elif recording and summary.id:
+            generations.append((yield from recording.find_generation(summary.id)) or 1)
+        else:
+            generations.append(1)
+    return replace(given, generation=max(generations) + 1)
