@@ -15,7 +15,7 @@ from contextsage.analysis.analyzer import Analyzer
 from contextsage.errors import CheckpointError, ConfigurationError
 from contextsage.ingest.backfill import ThreadBackfill
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
-from contextsage.records import Head, Problem, ProblemKind, Verification
+from contextsage.records import Head, Problem, Verification
 from contextsage.recovery.actions.results import Action, Audited, Use
 from contextsage.recovery.actions.trail import Trail
 from contextsage.recovery.context import read_context
@@ -24,7 +24,7 @@ from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
 from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered
 from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, quote_mentions, search_transcript
-from contextsage.recovery.verify import verify_thread
+from contextsage.recovery.verify import verify_threads
 from contextsage.search.query import check_query
 from contextsage.sources.base import MessageSource, Pointer
 from contextsage.sources.checkpoints import CheckpointSource
@@ -63,6 +63,7 @@ class Recovery:
             *_wrap("storage", storage, BaseStore, WindowStorage),
         ]
         self._store, self._reader = store, ThreadReader(store, sources)
+        self._lane = store.location
 
     def messages(
         self, summary_id: str, thread_id: ThreadId | None = None, *, lineage: bool = False
@@ -148,7 +149,8 @@ class Recovery:
 
         It takes the thread from the run, masks secrets, and answers in about `max_tokens` at most.
         """
-        return build_recall_tool(self._reader, name, max_tokens)
+        reader = ThreadReader(self._store, self._reader.sources, timed=True)
+        return build_recall_tool(reader, name, max_tokens)
 
     def backfill(
         self,
@@ -166,10 +168,9 @@ class Recovery:
         threads = records = 0
         problems: list[Problem] = []
         for name in _track(self._list_threads("backfill", thread_id), progress):
-            # A sweep over all threads must not undo an erasure.
-            since = self._reader.record_log.erased_at(name) if thread_id is None else None
             backfill = ThreadBackfill(self._store, analyzer, name)
-            backfill.read(self._reader.sources, since)
+            # A sweep over all threads must not undo an erasure.
+            backfill.read(self._reader.sources, skip_erased=thread_id is None)
             threads += backfill.found
             records += backfill.added
             problems += backfill.problems
@@ -181,22 +182,16 @@ class Recovery:
         *,
         heads: Iterable[Head] = (),
         progress: Progress | None = None,
+        strict: bool = False,
     ) -> Verification:
         """Runs `store.verify`, and then compares the records with the checkpoints.
 
-        It adds summaries that have no record, records that never took effect, and altered
-        messages. A message that is merely gone is no problem, since pruning is normal.
+        It adds summaries that have no record, and altered messages. Records that never took effect
+        are only noted. So are messages that are gone, since pruning is normal, unless `strict`.
         """
         names = self._list_threads("verify", thread_id)
         chains = self._store.verify(thread_id, heads=heads)
-        problems = list(chains.problems)
-        # Rows that fail their check may not even be readable, and prove nothing about the messages.
-        unproven = (ProblemKind.CHANGED, ProblemKind.UNCHECKED)
-        damaged = {one.thread_id for one in problems if one.kind in unproven}
-        for name in _track(names, progress):
-            if name not in damaged:
-                problems += verify_thread(self._reader, name)
-        return chains.model_copy(update={"ok": not problems, "problems": tuple(problems)})
+        return verify_threads(self._reader, chains, _track(names, progress), strict=strict)
 
     amessages = async_twin(messages)
     asummary = async_twin(summary)

@@ -1,35 +1,84 @@
-"""Compares a thread's records with the snapshots that they describe."""
+"""Compares the threads' records with the snapshots that they describe."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 
-from langchain_core.messages import BaseMessage
-
+from contextsage.errors import StoreError
 from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.marks import is_derived
 from contextsage.ingest.survey import Survey
-from contextsage.lineage import ThreadRecords
-from contextsage.records import Compaction, Problem, ProblemKind, Source
+from contextsage.lineage import Identity, ThreadRecords, identify
+from contextsage.records import Compaction, Problem, ProblemKind, Source, Verification
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
+from contextsage.store.internal import Epoch
+
+_Compactions = Mapping[str, tuple[Recovered, list[Recovered]]]
+
+_NO_EFFECT = (
+    "no checkpoint holds the summary: its run was stopped or is still saving it, "
+    "or the later checkpoints were deleted"
+)
+_DAMAGED = "The thread's records failed their own check."
 
 
-def verify_thread(reader: ThreadReader, thread_id: str) -> list[Problem]:
-    """Returns the places where the thread's records and its message sources disagree."""
+def verify_threads(
+    reader: ThreadReader, chains: Verification, thread_ids: Iterable[str], *, strict: bool
+) -> Verification:
+    """Adds to the verification of the chains what the message sources show."""
+    # Rows that fail their check may not even be readable, and prove nothing about the messages.
+    unproven = (ProblemKind.CHANGED, ProblemKind.UNCHECKED)
+    damaged = {one.thread_id for one in chains.problems if one.kind in unproven}
+    found, checked, unchecked = list(chains.problems), 0, 0
+    for thread_id in thread_ids:
+        verify = _skip_thread if thread_id in damaged else _verify_thread
+        problems, reasons = verify(reader, thread_id)
+        found += problems
+        if missing := [reason for reason in reasons if reason]:
+            detail = f"{len(missing):,} of its {len(reasons):,} messages could not be checked."
+            found.append(
+                _make_problem(ProblemKind.UNAVAILABLE, thread_id, None, f"{detail} {missing[0]}")
+            )
+        checked, unchecked = checked + len(reasons) - len(missing), unchecked + len(missing)
+    harmless = {ProblemKind.NO_EFFECT, *([] if strict else [ProblemKind.UNAVAILABLE])}
+    problems = [one for one in found if one.kind not in harmless]
+    return Verification(
+        ok=not problems,
+        problems=tuple(problems),
+        threads=chains.threads,
+        records=chains.records,
+        checked_messages=checked,
+        unchecked_messages=unchecked,
+        notes=tuple(one for one in found if one.kind in harmless),
+    )
+
+
+def _verify_thread(reader: ThreadReader, thread_id: str) -> tuple[list[Problem], list[str | None]]:
+    """Returns what was found, and for each recorded message why it was not checked, or None."""
     records = reader.load_records(thread_id)
     comparison = _Comparison(thread_id, records, reader.load_key(records))
-    # Erasure leaves the checkpoints, and the summaries in them are meant to have no record.
-    since = reader.record_log.erased_at(thread_id)
     for source in reader.sources:
-        comparison.scan(source, since)
+        comparison.scan(source)
     compactions = reader.read_compactions(records)
-    # An agent that is running may have compacted since the records were read.
+    # The thread may have been compacted, or erased, since the records were read.
     latest = reader.load_records(thread_id)
-    return [
-        *comparison.report_unrecorded(latest, reader.load_key(latest)),
+    key, epoch = reader.record_log.key_and_epoch(thread_id)
+    problems = [
+        *comparison.report_unrecorded(latest, key, epoch),
         *comparison.report_mismatches(compactions),
     ]
+    return problems, comparison.list_reasons(compactions)
+
+
+def _skip_thread(reader: ThreadReader, thread_id: str) -> tuple[list[Problem], list[str | None]]:
+    """Counts a damaged thread's messages as unchecked, if its rows can be read at all."""
+    names: set[Hashable] = set()
+    with suppress(StoreError):
+        for record in reader.load_records(thread_id):
+            names |= {*map(_name_message, record.sources), record.summary_id}
+    return [], [_DAMAGED] * len(names)
 
 
 class _Comparison:
@@ -41,13 +90,17 @@ class _Comparison:
 
     def __init__(self, thread_id: str, records: ThreadRecords, key: Fingerprinter | None) -> None:
         self._thread_id, self._records, self._key = thread_id, records, key
-        self._summaries: list[tuple[BaseMessage, str]] = []
-        self._with_snapshot: set[str] = set()
+        self._surveys: list[tuple[MessageSource, Survey]] = []
+        self._built_on = {parent for record in records for parent in record.parent_ids}
         self._changed_sources: set[Source] = set()
         self._changed_summaries: set[str] = set()
+        # By summary ID: the summaries and folds in the snapshot that the record names, and those
+        # in each snapshot that follows it by one step and has lost all the record's sources.
+        self._derived_before: dict[str, set[Identity]] = {}
+        self._derived_after: dict[str, list[set[Identity]]] = defaultdict(list)
 
-    def scan(self, source: MessageSource, since: datetime | None) -> None:
-        """Compares every snapshot of one source, and notes the summaries made from `since` on."""
+    def scan(self, source: MessageSource) -> None:
+        """Compares every snapshot of one source, and notes its summaries."""
         made_from: dict[Pointer | None, list[Compaction]] = defaultdict(list)
         for record in self._records:
             if pointer := source.locate(record):
@@ -56,29 +109,33 @@ class _Comparison:
         for snapshot in source.scan(self._thread_id):
             survey.add(snapshot)
             self._compare(snapshot, made_from[snapshot.pointer], made_from[snapshot.parent])
-        for message, pointers in survey.list_appearances(since):
-            self._summaries.append((message, source.describe(pointers[0])))
+        self._surveys.append((source, survey))
 
     def report_unrecorded(
-        self, records: ThreadRecords, key: Fingerprinter | None
+        self, records: ThreadRecords, key: Fingerprinter | None, epoch: Epoch
     ) -> Iterator[Problem]:
-        """Yields a problem for each summary that was seen and is not among `records`."""
-        for message, holder in self._summaries:
-            if not (key and records.record_of(message.id, key.digest(message).hex())):
-                detail = f"{holder} holds a summary that has no record"
-                yield self._make_problem(ProblemKind.UNRECORDED, message.id or None, detail)
+        """Yields a problem for each summary that was seen and is not among `records`.
 
-    def report_mismatches(
-        self, compactions: dict[str, tuple[Recovered, list[Recovered]]]
-    ) -> Iterator[Problem]:
+        Erasure leaves the checkpoints, and the summaries from before it are meant to have none.
+        """
+        for source, survey in self._surveys:
+            for message, pointers in survey.list_appearances(epoch):
+                if not (key and records.record_of(message.id, key.digest(message).hex())):
+                    detail = f"{source.describe(pointers[0])} holds a summary that has no record"
+                    yield self._make_problem(ProblemKind.UNRECORDED, message.id or None, detail)
+
+    def report_mismatches(self, compactions: _Compactions) -> Iterator[Problem]:
         """Yields a problem for each altered message, and each record that never took effect."""
         for summary_id, (summary, sources) in compactions.items():
+            is_superseded = self._records.by_id[summary_id].superseded
             if summary.status is MessageStatus.ALTERED or summary_id in self._changed_summaries:
                 detail = "the summary does not match its digest"
                 yield self._make_problem(ProblemKind.ALTERED, summary_id, detail)
-            elif summary.status is MessageStatus.UNAVAILABLE and self._should_be_held(summary_id):
-                detail = "no checkpoint holds the summary: its step was never saved"
-                yield self._make_problem(ProblemKind.NO_EFFECT, summary_id, detail)
+            elif summary.status is MessageStatus.UNAVAILABLE and self._was_removed(summary_id):
+                detail = "the next checkpoint holds neither the summary nor what it replaced"
+                yield self._make_problem(ProblemKind.ALTERED, summary_id, detail)
+            elif self._was_never_saved(summary_id, summary) and not is_superseded:
+                yield self._make_problem(ProblemKind.NO_EFFECT, summary_id, _NO_EFFECT)
             for found in sources:
                 source = found.source
                 if found.status is MessageStatus.ALTERED or source in self._changed_sources:
@@ -89,30 +146,68 @@ class _Comparison:
                     )
                     yield self._make_problem(ProblemKind.ALTERED, summary_id, detail)
 
+    def list_reasons(self, compactions: _Compactions) -> list[str | None]:
+        """Lists each recorded message once: as why it could not be checked, or else as None."""
+        reasons: dict[Hashable, str | None] = {}
+        for summary_id, (summary, sources) in compactions.items():
+            made = [] if self._was_never_saved(summary_id, summary) else [summary]
+            for found in (*sources, *made):
+                is_gone = found.status is MessageStatus.UNAVAILABLE
+                is_gone &= found.source not in self._changed_sources
+                reasons[_name_message(found.source)] = found.reason if is_gone else None
+        return list(reasons.values())
+
     def _compare(
         self, snapshot: Snapshot, replacing: list[Compaction], new: list[Compaction]
     ) -> None:
         """Checks the records that were made from this snapshot, and those made from its parent."""
         if self._key is None or not (replacing or new):
             return
-        self._with_snapshot.update(record.summary_id for record in replacing)
+        derived = {identify(one) for one in snapshot.held if is_derived(one)}
+        self._derived_before |= {record.summary_id: derived for record in replacing}
         digests = [(one.id or None, self._key.digest(one).hex()) for one in snapshot.held]
         held, ids = set(digests), {message_id for message_id, _ in digests if message_id}
+
+        def holds(source: Source) -> bool:
+            return (source.message_id, source.digest) in held or (None, source.digest) in held
+
         for source in (source for record in replacing for source in record.sources):
-            intact = (source.message_id, source.digest) in held or (None, source.digest) in held
             # A replayed checkpoint also loses messages when the ones before it are pruned.
-            if not intact and (source.message_id in ids or not snapshot.replayed):
+            if not holds(source) and (source.message_id in ids or not snapshot.replayed):
                 self._changed_sources.add(source)
         for record in new:
             if record.summary_id in ids and (record.summary_id, record.summary_digest) not in held:
                 self._changed_summaries.add(record.summary_id)
+            is_plain_step = not (snapshot.replayed or snapshot.is_update or record.superseded)
+            if is_plain_step and not any(map(holds, record.sources)):
+                self._derived_after[record.summary_id].append(derived)
 
-    def _should_be_held(self, summary_id: str) -> bool:
-        """Says whether a summary's absence shows that it was never saved.
+    def _was_never_saved(self, summary_id: str, summary: Recovered) -> bool:
+        """Says whether a summary is absent, and not just because it was pruned.
 
-        Where the sources' snapshot is gone too, the summary's may just have been pruned.
+        It may have been if the sources' snapshot is gone too, or if a later record builds on it.
         """
-        return summary_id in self._with_snapshot and not self._records.by_id[summary_id].superseded
+        if summary.status is not MessageStatus.UNAVAILABLE or summary_id in self._built_on:
+            return False
+        return summary_id in self._derived_before or self._records.by_id[summary_id].superseded
+
+    def _was_removed(self, summary_id: str) -> bool:
+        """Says whether the record's step took its sources away and left nothing in their place."""
+        before = self._derived_before.get(summary_id)
+        return before is not None and any(one <= before for one in self._derived_after[summary_id])
 
     def _make_problem(self, kind: ProblemKind, summary_id: str | None, detail: str) -> Problem:
-        return Problem(kind=kind, thread_id=self._thread_id, summary_id=summary_id, detail=detail)
+        return _make_problem(kind, self._thread_id, summary_id, detail)
+
+
+def _name_message(source: Source) -> Hashable:
+    """Returns what is the same for one message in every record that describes it."""
+    if source.derived:
+        return source.message_id or source.digest
+    return source.message_id or source.ordinal, source.digest
+
+
+def _make_problem(
+    kind: ProblemKind, thread_id: str, summary_id: str | None, detail: str
+) -> Problem:
+    return Problem(kind=kind, thread_id=thread_id, summary_id=summary_id, detail=detail)

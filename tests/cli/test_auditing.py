@@ -31,6 +31,26 @@ def test_verify_names_the_thread_and_the_record_that_was_changed(cli, demo):
     assert cli("verify", "--json").json["ok"] is False
 
 
+def test_verify_says_how_many_messages_it_could_not_check_and_strict_fails_on_them(cli, demo):
+    verify = ("verify", "--checkpoints", CHECKPOINTS)
+    assert (
+        cli(*verify, "--strict").out
+        == "OK: 2 records of 1 thread, checked against the checkpoints.\n"
+    )
+    total = cli(*verify, "--json").json["checked_messages"]
+    with closing(sqlite3.connect(CHECKPOINTS)) as database, database:
+        database.execute("DELETE FROM checkpoints")
+
+    lenient, strict = cli(*verify), cli(*verify, "--strict")
+
+    assert (lenient.code, strict.code) == (0, 1)
+    for result in (lenient, strict):
+        assert f"{total} of {total} messages could not be checked" in result.out.splitlines()[-1]
+        assert "thread, checked against" not in result.out
+    assert cli(*verify, "--json").json["unchecked_messages"] == total > 0
+    assert "--strict needs --checkpoints" in cli("verify", "--strict").error
+
+
 def test_heads_reveal_a_store_that_was_rolled_back(cli, demo, replay, monkeypatch):
     monkeypatch.setattr("contextsage.cli.commands.audit._HEADS_PER_QUERY", 1)
     backup = Path(STORE).read_bytes()

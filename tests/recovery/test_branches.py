@@ -13,7 +13,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from contextsage import IntelligentSummarizationMiddleware, NotFoundError
-from tests.recovery.rig import Driver, Rig, kinds_of, messages_of
+from tests.recovery.rig import Driver, Rig, messages_of
 from tests.support import order_turn, order_turns, scripted, thread
 
 
@@ -47,6 +47,10 @@ def fails_once():
     return mishap
 
 
+def assert_only_noted(outcome):
+    assert (outcome.ok, [one.kind for one in outcome.notes]) == (True, ["no_effect"])
+
+
 def assert_the_second_attempt_counts(agent, said, after):
     lost, kept = agent.store.history("t", include_superseded=True)
     assert agent.records == [kept]
@@ -72,7 +76,7 @@ def test_a_step_resumed_after_an_interrupt_shows_once(rig, saver, monkeypatch):
     agent, said = rig(saver, writer=scripted("First try.", "Second try.")), order_turns(2)
     agent.send(said)
 
-    assert kinds_of(agent.recovery.verify("t")) == ["no_effect"]
+    assert_only_noted(agent.recovery.verify("t", strict=True))
     assert agent.transcript() == said
 
     after = agent.agent.invoke(Command(resume=True), thread())["messages"]
@@ -102,9 +106,10 @@ def test_a_step_that_failed_and_was_left_behind_is_told_apart(rig, monkeypatch):
     said += agent.talk(1, start=2)
     lost, _ = agent.records
 
-    (problem,) = agent.recovery.verify("t").problems
+    outcome = agent.recovery.verify("t", strict=True)
 
-    assert (problem.kind, problem.summary_id) == ("no_effect", lost.summary_id)
+    assert_only_noted(outcome)
+    assert outcome.notes[0].summary_id == lost.summary_id
     assert agent.transcript() == said
     assert len(agent.recovery.fact("TRK700000", "t")) == 1
 
@@ -132,7 +137,7 @@ def test_a_kill_between_the_record_and_the_checkpoint_is_mended_by_resuming(stor
     with SqliteSaver.from_conn_string("checkpoints.db") as saver:
         agent = Rig(Driver(), store, saver, writer=scripted("Second try."))
         said = agent.agent.get_state(thread()).values["messages"]
-        assert kinds_of(agent.recovery.verify()) == ["no_effect"]
+        assert_only_noted(agent.recovery.verify(strict=True))
         assert messages_of(agent.recovery.messages(agent.records[0].summary_id)) == said[:5]
 
         after = agent.agent.invoke(None, thread())["messages"]

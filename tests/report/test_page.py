@@ -249,6 +249,20 @@ def test_without_the_key_the_chain_is_not_called_intact(show, chat):
         assert figure(show(render_report(keyless, "t")), "chain") == "Not checked"
 
 
+def test_a_chain_in_a_later_format_is_not_called_intact(show, chat):
+    edit(f"sqlite:///{chat.store.location}", "UPDATE contextsage_compactions SET chain_version = 9")
+    assert figure(show(render_report(chat.store, "t")), "chain") == "Not checked"
+
+
+def test_the_top_says_how_many_messages_were_checked(page, show, chat):
+    checked, _, total = figure(page, "messages").split()
+    assert checked == total != "0"
+    emptied = show(render_report(chat.store, "t", Recovery(chat.store, InMemorySaver())))
+    assert figure(emptied, "messages") == f"0 of {total}"
+    assert "could not be checked" in emptied.inner_text("#messages")
+    assert "messages were not checked" in show(render_report(chat.store, "t")).inner_text("#chain")
+
+
 def test_a_lost_message_is_explained(show, chat):
     page = show(render_report(chat.store, "t", Recovery(chat.store, InMemorySaver())))
     assert "Not recovered" in page.inner_text("#problems")

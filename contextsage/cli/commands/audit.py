@@ -30,12 +30,17 @@ def verify(
     ] = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    strict: Annotated[
+        bool, options.make_flag("--strict", help="Fail if a message could not be checked.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Check that no record was changed, removed, inserted or moved.
 
     With --checkpoints, also check the records against the messages.
     """
+    if strict and checkpoints is None:
+        raise ConfigurationError("--strict needs --checkpoints, which hold the messages to check")
     known = [] if heads_file is None else _read_heads(heads_file)
     known = [head for head in known if thread in (None, head.thread_id)]
     with open_existing_store(db) as store:
@@ -47,13 +52,16 @@ def verify(
                 terminal.show_progress("Reading threads") as advance,
             ):
                 result = recovery.verify(
-                    thread, heads=known, progress=lambda _, done, total: advance(done, total)
+                    thread,
+                    heads=known,
+                    progress=lambda _, done, total: advance(done, total),
+                    strict=strict,
                 )
     unknown_thread = thread is not None and not (result.records or result.problems or known)
     if as_json:
         terminal.print_json(result)
     elif not unknown_thread:
-        _draw_verification(result, len(known), checkpoints is not None)
+        _draw_verification(result, len(known))
     if unknown_thread:
         return report_nothing(f"Thread {thread} has no records.")
     return ExitCode.OK if result.ok else ExitCode.PROBLEMS
@@ -174,20 +182,26 @@ def _parse_heads(path: Path) -> Iterator[Head]:
                 ) from None
 
 
-def _draw_verification(result: Verification, head_count: int, with_checkpoints: bool) -> None:
+def _draw_verification(result: Verification, head_count: int) -> None:
+    unchecked = result.unchecked_messages or 0
     against = [format_count(head_count, "head")] if head_count else []
-    against += ["the checkpoints"] if with_checkpoints else []
+    against += ["the checkpoints"] if result.unchecked_messages == 0 else []
     scope = f"{format_count(result.records, 'record')} of {format_count(result.threads, 'thread')}"
-    scope += f", checked against {' and '.join(against)}" if against else ""
+    scope += f", checked against {' and '.join(against)}." if against else "."
+    if unchecked:
+        total = format_count(unchecked + (result.checked_messages or 0), "message")
+        scope += f" {unchecked:,} of {total} could not be checked against the checkpoints."
     if result.problems:
         draw_problems(result.problems)
         terminal.say()
+    if result.notes:
+        draw_problems(result.notes, "Note")
+        terminal.say()
     if result.ok:
-        terminal.say(f"OK: {scope}.", "green")
+        terminal.say(f"OK: {scope}", "yellow" if unchecked else "green")
     else:
-        terminal.say(
-            f"FAILED: {format_count(len(result.problems), 'problem')} in {scope}.", "bold red"
-        )
+        problems = format_count(len(result.problems), "problem")
+        terminal.say(f"FAILED: {problems} in {scope}", "bold red")
 
 
 def _check_output_is_free(output: Path | None, as_json: bool) -> None:
