@@ -356,6 +356,7 @@ class ProblemKind(StrEnum):
     NO_EFFECT = "no_effect"  # a record's summary is in no checkpoint
     ALTERED = "altered"  # a checkpointed message does not match its digest
     UNCHECKED = "unchecked"  # a record or tombstone names a later chain format than any known
+    UNAVAILABLE = "unavailable"  # recorded messages are gone, so they could not be checked
 
 
 class Problem(Value):
@@ -374,6 +375,12 @@ class Verification(Value):
     problems: tuple[Problem, ...]
     threads: int
     records: int
+    checked_messages: int | None = None
+    """Counts the messages that were compared with their digests. A store alone compares none."""
+    unchecked_messages: int | None = None
+    """Counts the recorded messages that could not be compared, as when they were deleted."""
+    notes: tuple[Problem, ...] = ()
+    """These were found too, but are no sign that anything was changed."""
 
 
 class Head(Value):

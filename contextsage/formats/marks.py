@@ -61,6 +61,10 @@ class Mark(Value):
     pinned_ordinals: tuple[_Ordinal, ...] = ()
     """These are the ordinals of the messages right after it, kept from among its sources."""
     next_ordinal: _Ordinal = 0
+    epoch: _Count | None = None
+    """Its thread had been erased this many times when it was made, as far as that is known."""
+    resumed_at: _Ordinal = 0
+    """Messages with a lower ordinal date from before an erasure."""
     narrative: tuple[_Count, _Count] = (0, 0)
     """This is the span of the text that the model wrote."""
     request: tuple[_Count, _Count] | None = None

@@ -1,7 +1,6 @@
 """Records the compactions that the message sources show but the store lacks."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from datetime import datetime
 from functools import cache, partial
 
 from langchain_core.messages import BaseMessage
@@ -10,6 +9,7 @@ from contextsage._util.workers import stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.passages import read_passages
+from contextsage.errors import NotFoundError
 from contextsage.formats.marks import is_derived, mark_of, ordinals_of
 from contextsage.formats.messages import content_text, role_of
 from contextsage.ingest.survey import Survey
@@ -20,7 +20,7 @@ from contextsage.pipeline.run import Pipeline
 from contextsage.records import Compaction, Fact, Problem, ProblemKind, Role
 from contextsage.sources.base import MessageSource
 from contextsage.store import ProvenanceStore
-from contextsage.store.internal import RecordLog
+from contextsage.store.internal import Epoch, RecordLog
 from contextsage.store.queries.traces import may_be_origin
 from contextsage.tokens import estimate_tokens
 
@@ -40,25 +40,32 @@ class ThreadBackfill:
         self.found, self.added = False, 0
         self.problems: list[Problem] = []
         self._store, self._record_log, self._thread_id = store, RecordLog(store), thread_id
-        self._pipeline = Pipeline(analyzer, estimate_tokens, Recorder(store, "raise"))
+        self._epoch = self._record_log.epoch(thread_id)
+        recorder = Recorder(store, "raise", epoch=self._epoch.number)
+        self._pipeline = Pipeline(analyzer, estimate_tokens, recorder)
         self._records = ThreadRecords(self._record_log.records(thread_id))
         self._inventions: dict[Identity, Sequence[str]] = {}
 
-    def read(self, sources: Iterable[MessageSource], since: datetime | None) -> None:
-        """Records the compactions that were made from `since` on, unless they have records."""
+    def read(self, sources: Iterable[MessageSource], *, skip_erased: bool) -> None:
+        """Records the compactions that have no records, or only those since the last erasure."""
         for source in sources:
             survey = Survey(source, self._thread_id)
             for snapshot in source.scan(self._thread_id):
                 survey.add(snapshot)
                 self.found = True
-            for message, pointers in survey.list_appearances(since):
+            for message, pointers in survey.list_appearances(
+                self._epoch if skip_erased else Epoch()
+            ):
                 observe = cache(partial(survey.observe, message, pointers))
-                if not self._find_record(message):
-                    if isinstance(observed := observe(), str):
-                        self._note_problem(message, observed)
-                    else:
-                        self.record(observed)
-                self._carry_inventions(message, observe)
+                try:
+                    if not self._find_record(message):
+                        if isinstance(observed := observe(), str):
+                            self._note_problem(message, observed)
+                        else:
+                            self.record(observed)
+                    self._carry_inventions(message, observe)
+                except NotFoundError:  # its record was refused, or erased at once
+                    self._note_problem(message, "its thread was erased")
 
     def record(self, observed: ObservedCompaction) -> None:
         """Sends one compaction through the pipeline, with what the thread's records know of it."""
@@ -77,8 +84,9 @@ class ThreadBackfill:
             },
             find_sourced=partial(self._find_sourced, [history[at] for at in positions]),
         )
+        stored = self._store.compaction(recorded.summary_id, self._thread_id)
         self.added += recorded.summary_id not in self._records.by_id
-        self._records.add(self._store.compaction(recorded.summary_id, self._thread_id))
+        self._records.add(stored)
 
     def _note_problem(self, made: BaseMessage, detail: str) -> None:
         kind, summary_id = ProblemKind.UNRECORDED, made.id or None

@@ -10,11 +10,13 @@ from typing import Protocol
 
 from langchain_core.messages import BaseMessage
 
+from contextsage.formats.marks import mark_of
 from contextsage.ingest import langchain
 from contextsage.lineage import Identity, identify
 from contextsage.pipeline.observed import ObservedCompaction
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
+from contextsage.store.internal import Epoch
 
 _NO_SOURCES = "it replaced no message here: it came into the thread ready-made"
 
@@ -56,10 +58,10 @@ class Survey:
         self._parents[pointer], self._held[pointer] = snapshot.parent, set(held)
         self._messages |= held
 
-    def list_appearances(self, since: datetime | None) -> list[tuple[BaseMessage, list[Pointer]]]:
+    def list_appearances(self, epoch: Epoch) -> list[tuple[BaseMessage, list[Pointer]]]:
         """Pairs each summary and fold with the snapshots that hold it while their parents do not.
 
-        It lists those made from `since` on, oldest first, so each follows those it builds on.
+        It lists those that are of `epoch`, oldest first, so each follows those it builds on.
         Their snapshots are oldest first too. A copy adds one, as from a subgraph to its parent.
         """
         firsts: dict[Identity, list[Pointer]] = {}
@@ -72,7 +74,7 @@ class Survey:
         return [
             (message, pointers)
             for message, pointers in (*self._stated, *inferred)
-            if since is None or self._times[pointers[0]] >= since
+            if epoch.includes(mark_of(message), self._times[pointers[0]])
         ]
 
     def observe(

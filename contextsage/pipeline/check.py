@@ -15,7 +15,7 @@ from contextsage.errors import ConfigurationError, ModelError
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
 from contextsage.pipeline.prepare import PreparedInput
 from contextsage.pipeline.prompts import write_revision_request
-from contextsage.pipeline.record import Recorder, Review
+from contextsage.pipeline.record import Recording, Review
 from contextsage.pipeline.summarize import Narrative
 from contextsage.records import (
     CheckerStatus,
@@ -52,7 +52,7 @@ class Reviewer:
         return cls(None if checker is None else ProseChecker.from_option(checker), on_finding)
 
     def review(
-        self, prepared: PreparedInput, narrative: Narrative, recorder: Recorder | None
+        self, prepared: PreparedInput, narrative: Narrative, recording: Recording | None
     ) -> Steps[tuple[Narrative, Review]]:
         """Gives the text to use, which may be the model's second, and what was found in it."""
         if not narrative.needs_check:
@@ -60,7 +60,9 @@ class Reviewer:
         evidence = yield from offload(_gather_evidence, prepared)
 
         def check(text: str) -> Steps[Review]:
-            review = yield from offload(_apply_rules, text, evidence, prepared, recorder)
+            review = yield from offload(_apply_rules, text, evidence)
+            if recording and prepared.given.generation > 1:
+                review = review._replace(flags=(yield from recording.drop_sourced(review.flags)))
             review = review._replace(is_noted=self.on_finding != "record")
             if not (self.checker and text):
                 return review
@@ -100,13 +102,9 @@ def _gather_evidence(prepared: PreparedInput) -> Evidence:
     return prepared.analysis.gather_evidence(read_passages(kept))
 
 
-def _apply_rules(
-    text: str, evidence: Evidence, prepared: PreparedInput, recorder: Recorder | None
-) -> Review:
+def _apply_rules(text: str, evidence: Evidence) -> Review:
     flags: Sequence[Flag] = apply_rules(text, evidence)
     skipped = frozenset([Limit.FINDINGS] if reached_limit(text, flags) else ())
-    if flags and recorder and prepared.given.generation > 1:
-        flags = recorder.drop_sourced(flags, prepared.given)
     return Review(flags, was_checked=True, skipped=skipped)
 
 

@@ -58,6 +58,9 @@ class CompactionInput:
     context: AgentContext = field(default_factory=AgentContext)
     generation: int = 0
     """The pipeline works it out if it is 0."""
+    epoch: int | None = None
+    resumed_at: int = 0
+    """The recorder works out this and `epoch`, which mean what they do in a `Mark`."""
 
     # The other fields describe a compaction that is recorded after the event.
     observed_at: datetime | None = None
@@ -109,6 +112,8 @@ class PreparedInput(NamedTuple):
             trigger_reason=given.reason,
             skipped=sorted({*self.analysis.skipped, *skipped}),
             kept=len(given.history) - positions[0] - len(positions),
+            epoch=given.epoch,
+            resumed_at=given.resumed_at,
             **fields,
         )
 

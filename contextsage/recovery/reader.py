@@ -12,7 +12,7 @@ from contextsage.recovery.locate import SUMMARY_POSITION, MessageLocator, Wanted
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Pointer
 from contextsage.store import ProvenanceStore
-from contextsage.store.internal import RecordLog
+from contextsage.store.internal import RecordLog, TimedRecordLog
 
 _UNRECORDED = "It has no record, so it stands for the messages that it replaced. Run backfill."
 
@@ -23,9 +23,11 @@ class ThreadReader:
     If several of `sources` have a thread's history, the first one's is used.
     """
 
-    def __init__(self, store: ProvenanceStore, sources: Sequence[MessageSource]) -> None:
+    def __init__(
+        self, store: ProvenanceStore, sources: Sequence[MessageSource], *, timed: bool = False
+    ) -> None:
         self.store, self.sources = store, sources
-        self.record_log = RecordLog(store)
+        self.record_log = TimedRecordLog(store) if timed else RecordLog(store)
 
     def read_replaced(self, record: Compaction) -> list[Recovered]:
         """Returns the messages that a compaction replaced, an earlier summary included."""

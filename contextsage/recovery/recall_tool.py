@@ -91,6 +91,7 @@ def build_recall_tool(reader: ThreadReader, name: str, max_tokens: int) -> BaseT
     if not reader.sources:
         raise ConfigurationError("as_tool needs a checkpointer: Recovery(store, checkpointer)")
     room = max_tokens * _BYTES_PER_TOKEN - _RESERVED_BYTES
+    lane = f"recall {reader.store.location}"  # the twins have no deadline, and may all be hung
 
     def recall(
         runtime: ToolRuntime[Any, Any],
@@ -117,7 +118,7 @@ def build_recall_tool(reader: ThreadReader, name: str, max_tokens: int) -> BaseT
         message: Number = None,
         offset: Offset = 0,
     ) -> Result:
-        return await run_in_worker(partial(recall, runtime, query, message, offset))
+        return await run_in_worker(partial(recall, runtime, query, message, offset), lane)
 
     return StructuredTool.from_function(
         recall,

@@ -110,6 +110,11 @@ class WindowStorage(MessageSource):
         fields = {"positions": list(sources), "sources": list(sources.values()), "summary": summary}
         self._put(thread_id, _eviction_key(summary_id), fields)
 
+    def delete_eviction(self, thread_id: str, summary_id: str) -> None:
+        """Takes back what `save_eviction` kept."""
+        with translate_errors("erase from the storage"):
+            self._delete(_namespace_of(thread_id), _eviction_key(summary_id))
+
     def save_window(
         self, thread_id: str, messages: Sequence[BaseMessage], counts: Mapping[str, int]
     ) -> None:

@@ -125,7 +125,8 @@ def marked(fields):
 
 def test_a_mark_of_version_1_reads_back_whole():
     assert mark_of(marked(FIRST_MARK)).as_kwargs() == {"contextsage": FIRST_MARK}
-    assert set(FIRST_MARK) | {"facts", "state", "written"} == set(Mark.model_fields)
+    later = {"facts", "state", "written", "epoch", "resumed_at"}
+    assert set(FIRST_MARK) | later == set(Mark.model_fields)
 
 
 @pytest.mark.parametrize("fields", ["text", {}, {**FIRST_MARK, "version": 2}])

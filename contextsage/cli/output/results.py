@@ -42,9 +42,9 @@ def report_nothing(remark: str) -> ExitCode:
     return ExitCode.NOTHING
 
 
-def draw_problems(problems: Sequence[Problem]) -> None:
+def draw_problems(problems: Sequence[Problem], heading: str = "Problem") -> None:
     """Prints a table with a row for each problem."""
     terminal.draw_table(
-        ["Problem", "Thread", "Summary", "Detail"],
+        [heading, "Thread", "Summary", "Detail"],
         ([one.kind, one.thread_id, one.summary_id, one.detail] for one in problems),
     )
