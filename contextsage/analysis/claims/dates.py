@@ -103,7 +103,7 @@ class _Calendar:
 
     @cached_property
     def _moments(self) -> list[Moment]:
-        return list(find_moments(self._text))
+        return list(find_moments(self._text, is_blanked=True))
 
     @cached_property
     def _offsets(self) -> set[int]:

@@ -63,7 +63,7 @@ class Evidence:
     @cached_property
     def numbers(self) -> set[int]:
         """These are all the numbers in the text, as hundredths."""
-        return read_numbers(self.text_without_ids)
+        return read_numbers(self.text_without_ids, is_blanked=True)
 
     @cached_property
     def prose(self) -> list[tuple[Passage, Role, str]]:

@@ -76,9 +76,12 @@ def find_amounts(text: str) -> Iterator[Amount]:
         yield Amount(*match.span(), readings, precision)
 
 
-def read_numbers(text: str) -> set[int]:
-    """Gives every reading of every number in `text`, with or without a currency."""
-    text = blank_random_ids(text)
+def read_numbers(text: str, *, is_blanked: bool = False) -> set[int]:
+    """Gives every reading of every number in `text`, with or without a currency.
+
+    `is_blanked` says that the text has been through `blank_random_ids`.
+    """
+    text = text if is_blanked else blank_random_ids(text)
     numbers: set[int] = set()
     for figure, scale in set(_NUMBER.findall(text)):
         numbers.update(_read_figure(figure))

@@ -127,10 +127,13 @@ _JOINED_AFTER = re.compile(r"[A-SU-Za-z_]|[-/.][A-Za-z0-9]")
 _DIGIT = re.compile(r"\d")
 
 
-def find_moments(text: str) -> Iterator[Moment]:
-    """Yields all that may be a date or a time. Two of them may overlap."""
+def find_moments(text: str, *, is_blanked: bool = False) -> Iterator[Moment]:
+    """Yields all that may be a date or a time. Two of them may overlap.
+
+    `is_blanked` says that the text has been through `blank_random_ids`.
+    """
     if _DIGIT.search(text):
-        text = blank_random_ids(text)
+        text = text if is_blanked else blank_random_ids(text)
         yield from _find_numeric_days(text)
         yield from _find_named_days(text)
         yield from _find_clock_times(text)

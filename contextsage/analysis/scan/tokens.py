@@ -76,7 +76,9 @@ PLAIN_IDENTIFIER = (
 """Matches the commonest identifiers, which have no parts and are normalized by lowercasing."""
 
 _RANDOM_ID = re.compile(
-    r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]{7})(?<![0-9][.,])(?:"
+    r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]{7})"
+    # The decimals of 1.2345678e9 and 0.1234567f are no hash.
+    r"(?!(?<=[0-9]\.)[0-9]++(?i:e[0-9]{0,3}|[df])(?![A-Za-z0-9])|(?<=[0-9],)[0-9]++[eE][-+][0-9])(?:"
     r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     # 24DEC26 and 1500CAD are hexadecimal only by chance.
     r"|(?![0-9]*+(?:feb|dec|aed|cad)?[0-9]*+(?![0-9a-z]))(?=[a-f]*+[0-9])[0-9a-f]++)"

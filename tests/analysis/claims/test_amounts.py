@@ -91,6 +91,18 @@ def test_an_amount_that_looks_like_a_hash_or_stands_beside_one_is_read(found, sa
     assert found(f"It cost {amount}.", f"It was {said} in all.") == []
 
 
+@pytest.mark.parametrize(
+    "row", ["12,1342abf9c0", "12,1342e77", "v2.1342abf9c0", "7,1342aaaa-0b1c-4d2e-8f3a-9b8c7d6e5f4a"]
+)
+def test_a_hash_after_a_number_is_no_source_of_an_amount(found, row):
+    assert found("It cost $1,342.", f"rows,commit\n{row}") == [("amount", "$1,342")]
+
+
+@pytest.mark.parametrize("written", ["13.4200000e0", "13.4200000f", "13,4200000E+00"])
+def test_long_decimals_are_no_hash(written):
+    assert 1342 in read_numbers(written)
+
+
 @given(st.uuids())
 def test_no_uuid_holds_a_number(an_id):
     for text in (str(an_id), str(an_id).upper()):
