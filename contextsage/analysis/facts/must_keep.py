@@ -28,6 +28,7 @@ class MustKeepRules:
         compiled = list(map(_compile, patterns))
         self._own = [one for one in compiled if one not in DEFAULT_IDENTIFIER_PATTERNS]
         self._defaults = [one for one in DEFAULT_IDENTIFIER_PATTERNS if one in compiled]
+        self._left_out = [one for one in DEFAULT_IDENTIFIER_PATTERNS if one not in compiled]
 
     def read(self, text: str, units: Sequence[Unit], index: FactIndex) -> None:
         """Notes what the user's own patterns and parsers find in a passage."""
@@ -62,7 +63,8 @@ class MustKeepRules:
             value.must_keep = True
 
     def _has_shape(self, value: IndexedFact) -> bool:
-        if len(self._defaults) < len(DEFAULT_IDENTIFIER_PATTERNS):
+        """To leave a default pattern out gives up only the values that no other one matches."""
+        if not self._defaults or any(one.fullmatch(value.text) for one in self._left_out):
             return any(pattern.fullmatch(value.text) for pattern in self._defaults)
         return value.shape >= (Shape.DATE if value.use is ValueUse.USER else Shape.IDENTIFIER)
 
