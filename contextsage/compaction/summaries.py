@@ -1,9 +1,9 @@
 """The stateless primitives that make a summary."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from opentelemetry import trace
 
 from contextsage._util.arguments import check_count
@@ -96,11 +96,18 @@ def _summarize(
     options: Options,
 ) -> Steps[CompactionResult]:
     check_count("max_tokens", max_tokens)
-    history, aspects, engine = (
-        read_messages(messages, "messages"),
-        _read_focus(focus),
-        Engine(options),
-    )
+    history, aspects = read_messages(messages, "messages"), _read_focus(focus)
+    return (yield from _write(history, model, generate, max_tokens, aspects, Engine(options)))
+
+
+def _write(
+    history: Sequence[BaseMessage],
+    model: Any,
+    generate: GenerateTextFn | None,
+    max_tokens: int,
+    aspects: Sequence[str],
+    engine: Engine,
+) -> Steps[CompactionResult]:
     with compaction_span("summarize_messages") as span:
         if not history:
             return _report(_keep_unchanged("", None, 0), span, engine)
@@ -148,7 +155,7 @@ def _compact(
         if not evicted:
             return _report(_keep_unchanged(text, message, engine.count(text)), span, engine)
         history = [message, *evicted] if message else evicted
-        result = yield from _summarize(history, model, generate, budget, None, options)
+        result = yield from _write(history, model, generate, budget, (), engine)
         return _report(result, span, engine)
 
 
