@@ -59,6 +59,7 @@ class Analysis:
     ) -> None:
         units = [unit for fold in folds for unit in fold.units]
         self.state = state
+        self.secrets = state.log.secrets
         self.inventions = inventions
         """Earlier summaries made these values up, and nobody has given them since."""
         self.facts: list[IndexedFact] = list(state.facts)
@@ -92,7 +93,8 @@ class Analysis:
         state = self.state
         earlier = [line.write(1) for line in state.log.earlier.lines if line.kind in _ACTS]
         keys = {fact.key for fact in state.facts}
-        return Evidence(state.passages, kept, keys, state.log.calls, earlier, self.inventions)
+        calls = state.log.calls
+        return Evidence(state.passages, kept, keys, calls, earlier, self.inventions, self.secrets)
 
 
 class Analyzer:
@@ -118,20 +120,25 @@ class Analyzer:
         passages: Sequence[Passage],
         context: AgentContext = _NO_CONTEXT,
         before: Iterable[Passage] = (),
+        secrets: KnownSecrets | None = None,
     ) -> Analysis:
         """Indexes the facts of `passages`, folds each one's content, and logs what happened.
 
-        The passages `before` them tell which values are inventions.
+        The passages `before` them tell which values are inventions. `secrets` may have learned
+        from more of the conversation than these.
         """
         inventions = Inventions()
         for passage in before:
             inventions.read(passage)
-        index, secrets = FactIndex(), KnownSecrets()
+        index, secrets = FactIndex(), secrets or KnownSecrets()
+        if not secrets.has_learned:
+            secrets.learn(passages)
         earlier = read_earlier_state(passages, index)
         folds, speeches = self._index_passages(passages, index, secrets)
 
         log = Log(earlier, context, secrets)
         log.unsourced = withhold_inventions(inventions, passages, index)
+        inventions.forget([one for one in inventions if secrets.locate(one)])
         for at, passage in enumerate(passages):
             log.read(at, passage, speeches.get(at), folds[at].units)
         log.finish(index.by_key.values())
@@ -149,7 +156,7 @@ class Analyzer:
     def _index_passages(
         self, passages: Sequence[Passage], index: FactIndex, secrets: KnownSecrets
     ) -> tuple[list[Folded], dict[int, Speech]]:
-        collector, corrections = ValueCollector(index), Corrections(index)
+        collector, corrections = ValueCollector(index), Corrections(index, secrets.hide)
         folds, speeches = [], {}
         for at, passage in enumerate(passages):
             content = passage.text[: passage.content_end]
@@ -158,7 +165,6 @@ class Analyzer:
                 continue
             folds.append(fold := fold_passage(passage, self.folder.fold))
             if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:
-                secrets.expect_more()
                 speeches[at] = Speech(passage.sent, (), ())
                 continue
             index.passage = None if passage.echo else at

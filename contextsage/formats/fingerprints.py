@@ -83,6 +83,10 @@ class Fingerprinter:
         """Returns the ID of the fact whose text `normalize` turned into `normalized`."""
         return self.sign("fact", normalized.encode("utf-8", "replace"))[:HASH_BYTES]
 
+    def secret(self, salt: str, words: str) -> str:
+        """Returns the hash by which a summary knows a secret again. It never reaches the store."""
+        return self.sign("secret", f"{salt}\0{words}".encode("utf-8", "replace")).hex()
+
     def digest(self, message: "BaseMessage") -> bytes:
         """Returns the digest that tells whether a message found later is the one compacted."""
         return self.sign("message", canonical_bytes(message))[:HASH_BYTES]

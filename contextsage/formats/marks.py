@@ -39,6 +39,16 @@ _CODED_FIELDS = frozenset({"kind", "trigger_reason", "validation_status", "recov
 # The bounds are those of the store's columns, with room to count on.
 _Count = Annotated[int, Field(ge=0, lt=2**30)]
 _Ordinal = Annotated[int, Field(ge=0, lt=2**62)]
+_Hex = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+_Sealed = Annotated[str, Field(pattern="^[gk]:[1-9][0-9]?:[0-9a-f]{4}:[0-9a-f]{12}$")]
+
+
+class SealedSecrets(Value):
+    """The keyed hashes by which a later generation knows secrets again where they stand bare."""
+
+    key_id: _Hex
+    salt: _Hex
+    hashes: tuple[_Sealed, ...]
 
 
 class Mark(Value):
@@ -77,6 +87,8 @@ class Mark(Value):
     """These are the inventions of this summary and of earlier ones that nobody has given since."""
     written: tuple[str, ...] = ()
     """A call may have saved these of the inventions, so a tool that returns one proves nothing."""
+    secrets: tuple[SealedSecrets, ...] = ()
+    """There is one entry for each key that has been used."""
 
     def as_kwargs(self) -> dict[str, Any]:
         """Gives the entry for a message's `additional_kwargs`."""

@@ -97,6 +97,7 @@ def compose_text(
 
     Gives the text, the span of what is left of the narrative, and the state that ends the text.
     """
+    notice = state.log.secrets.hide(notice)  # a finding's reason may quote the conversation
     separator = count("\n\n") + 1  # two counts can round to one token less than their sum
     room -= count(notice) + separator if notice else 0
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.claims.inventions import Inventions
+from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.scan.amounts import read_numbers
 from contextsage.analysis.scan.tokens import blank_escapes, blank_random_ids
 from contextsage.analysis.text.sentences import find_sentences
@@ -27,6 +28,7 @@ class Evidence:
         calls: The calls of `replaced`.
         earlier_calls: The lines in which an earlier summary logged its calls.
         inventions: What earlier summaries made up, and nobody has given since.
+        secrets: The secrets of the conversation. No finding is made about one.
     """
 
     def __init__(
@@ -37,7 +39,9 @@ class Evidence:
         calls: Sequence[Call],
         earlier_calls: Sequence[str],
         standing: Inventions,
+        secrets: KnownSecrets,
     ) -> None:
+        self.secrets = secrets
         self.replaced, self.kept, self.keys = replaced, kept, keys
         self.calls, self.earlier_calls = calls, earlier_calls
         self.inventions = Inventions(standing, standing.written)

@@ -67,7 +67,11 @@ class Inventions:
         given = [one for span in passage.sent for one in self.find(passage.text[slice(*span)])]
         for call_id, span, failed in passage.results:
             given += self._read_result(call_id, passage.text[slice(*span)], failed)
-        for text in given:
+        self.forget(given)
+
+    def forget(self, texts: Iterable[str]) -> None:
+        """Lets go of these inventions."""
+        for text in texts:
             self._standing.pop(text, None)
         self.written.intersection_update(self._standing)
 

@@ -13,7 +13,7 @@ from contextsage.analysis.claims.outcomes import check_outcomes
 from contextsage.analysis.claims.owners import check_owners
 from contextsage.analysis.scan.amounts import find_amounts
 from contextsage.analysis.scan.dates import find_moments
-from contextsage.analysis.text.secrets import blank_secrets, find_secrets
+from contextsage.analysis.text.secrets import find_secrets, overwrite_secrets
 from contextsage.analysis.text.sentences import find_sentences
 from contextsage.analysis.types import Flag, Span
 from contextsage.formats.fingerprints import normalize
@@ -27,7 +27,8 @@ def apply_rules(summary: str, evidence: Evidence) -> list[Flag]:
     """Gives the flags in order. A value that is wrong in one way is flagged at its first place."""
     if len(summary) > MOST_CHARACTERS:  # half a value would have no source
         summary = summary[:MOST_CHARACTERS].rpartition(" ")[0]
-    text = make_plain(blank_secrets(summary, find_secrets(summary)))
+    secrets = evidence.secrets.locate(summary) or find_secrets(summary)
+    text = make_plain(overwrite_secrets(summary, secrets))
     sentences = [span for span in find_sentences(text) if span[1] - span[0] <= _LONGEST_SENTENCE]
     stated = _blank(text, (span for span in sentences if is_doubted(text[slice(*span)])))
     amounts = list(find_amounts(stated))

@@ -1,12 +1,11 @@
 """Puts the user's instructions and corrections into the index, and marks what they replace."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from contextsage.analysis.facts.index import FactIndex, IndexedFact, ValueUse
 from contextsage.analysis.scan.tokens import Shape, find_tokens
 from contextsage.analysis.statements.detect import Statement
-from contextsage.analysis.text.secrets import mask_secrets
 from contextsage.analysis.types import Passage
 from contextsage.records import FactKind
 
@@ -17,8 +16,8 @@ _MESSAGES_BACK = 3
 class Corrections:
     """Reads the user and system passages in order, after their values were noted."""
 
-    def __init__(self, index: FactIndex) -> None:
-        self._index = index
+    def __init__(self, index: FactIndex, hide_secrets: Callable[[str, int, int], str]) -> None:
+        self._index, self._hide_secrets = index, hide_secrets
         self._earlier: list[tuple[str, int]] = []
         self._inherited = [one for one in index.by_key.values() if one.use is ValueUse.USER]
         self._any_superseded = any(one.superseded for one in index.by_key.values())
@@ -37,7 +36,8 @@ class Corrections:
 
     def _note(self, passage: Passage, statement: Statement) -> None:
         said = passage.text[statement.start : statement.end]
-        fact = self._index.entry(mask_secrets(said), ValueUse.USER, statement.kind, Shape.NAME)
+        masked = self._hide_secrets(passage.text, statement.start, statement.end)
+        fact = self._index.entry(masked, ValueUse.USER, statement.kind, Shape.NAME)
         if fact is not None:
             self._index.mention(fact, said, statement.start, ValueUse.ASIDE)
             fact.use, fact.placed = ValueUse.USER, True

@@ -1,126 +1,187 @@
-"""Keeps the secrets of a batch of passages out of its facts and its working state."""
+"""Keeps the secrets of a conversation out of its facts and its working state."""
 
-import re
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from contextsage.analysis.facts.index import FactIndex, ValueUse
-from contextsage.analysis.scan.tokens import find_tokens
+from contextsage.analysis.facts.index import FactIndex, IndexedFact, ValueUse
+from contextsage.analysis.facts.recurrence import Recurrences, split_secret
 from contextsage.analysis.text.secrets import (
     MASK,
-    blank_secrets,
-    find_secret_label,
+    Secret,
     find_secrets,
-    mask_secrets,
+    overwrite_secrets,
+    replace_secrets,
 )
-from contextsage.analysis.types import SENTENCE_KINDS
-from contextsage.formats.fingerprints import normalize
-from contextsage.records import FactKind
+from contextsage.analysis.text.secrets.answers import find_answer
+from contextsage.analysis.text.secrets.fields import judge_field, name_fields
+from contextsage.analysis.text.secrets.numbers import find_other_numbers
+from contextsage.analysis.text.secrets.spans import merge_secrets
+from contextsage.analysis.types import SENTENCE_KINDS, Passage
+from contextsage.formats.fingerprints import Fingerprinter, normalize
+from contextsage.formats.marks import SealedSecrets
+from contextsage.records import FactKind, Role
 
-_SHORTEST_HIDDEN = 4
-_MOST_HIDDEN = 200
 _DEEPEST = 8
-_NAMING_KEYS = ("name", "key", "label", "field", "element", "selector")
-_NAMED_KEYS = frozenset({"value", "text"})
+# A table of accounts must not push the user's own password out of the summary's record.
+_MOST_LASTING_OF_A_TEXT = 20
+_LONGEST_SPLIT = 100
+_SHORTEST_OTHER_NUMBER = 7
 
 
 class KnownSecrets:
-    """A secret that was recognized in one place may stand bare in another.
+    """A secret that was recognized in one place may stand bare in another, earlier or later.
 
-    Call `blank` on every passage before the other methods.
+    Call `learn` once, with the whole conversation, before the other methods. `find_key` gives the
+    store's key, under which a summary carries its secrets' hashes.
     """
 
-    def __init__(self) -> None:
-        self._texts: set[str] = set()
-        self._parts: set[str] = set()
-        """These were indexed before the secret that they are part of was known."""
+    def __init__(self, find_key: Callable[[], Fingerprinter | None] | None = None) -> None:
+        self.has_learned = False
+        self._recurrences = Recurrences(find_key)
+        self._other_numbers: set[str] = set()
+        self._recognized: dict[str, list[Secret]] = {}
+        """These are the secrets that each text of the conversation shows by itself."""
+        self._located: dict[str, list[Secret]] = {}
+        self._guessable_keys: set[str] = set()
         self._has_any = False
 
+    def learn(self, passages: Sequence[Passage], seals: Iterable[SealedSecrets] = ()) -> None:
+        """Recognizes the secrets of the passages. `seals` are those of earlier generations."""
+        self._recurrences.inherit(seals)
+        self.has_learned, self._has_any = True, bool(self._recurrences)
+        self._recognize(dict.fromkeys(passage.text for passage in passages))
+        asked = ""
+        for passage in passages:
+            for start, end in passage.sent if asked else ():
+                if answer := find_answer(asked, reply := passage.text[start:end]):
+                    self._note(reply, [answer])
+                    place = answer._replace(start=start + answer.start, end=start + answer.end)
+                    found = self._recognized[passage.text]
+                    self._recognized[passage.text] = merge_secrets([*found, place])
+            asked = passage.text if passage.role is Role.ASSISTANT else ""
+            for _, _, arguments in passage.calls:
+                self._learn_fields(arguments, "", 0)
+            for fields in passage.mark.facts if passage.mark else ():
+                self._learn_carried(fields)
+        for text, secrets in self._recognized.items():
+            if secrets:
+                self._note(text, secrets)
+
+    def locate(self, text: str) -> list[Secret]:
+        """Gives the places of all the secrets in `text`, labelled or bare, in order."""
+        if not self._has_any:
+            return []
+        if (secrets := self._located.get(text)) is None:
+            if (shown := self._recognized.get(text)) is None:
+                shown = find_secrets(text, self._other_numbers)
+            bare = self._recurrences.find(text) if self._recurrences else ()
+            secrets = self._located[text] = merge_secrets([*shown, *bare])
+        return secrets
+
     def blank(self, text: str, index: FactIndex) -> str:
-        """Indexes the keys, so that a leak can be traced, and blanks them and the passwords."""
-        if not (secrets := find_secrets(text)):
+        """Indexes the keys, so that a leak can be traced, and blanks every secret."""
+        if not (secrets := self.locate(text)):
             return text
-        self._has_any = True
         for start, end, guessable in secrets:
-            if end - start >= _SHORTEST_HIDDEN:
-                self._texts.add(text[start:end])
             if not guessable and (key := index.note(text[start:end], start, ValueUse.ASIDE)):
                 key.kind = FactKind.SECRET
-        return blank_secrets(text, secrets)
+        return overwrite_secrets(text, secrets)
 
-    def expect_more(self) -> None:
-        """Notes that a passage was too large to be searched."""
-        self._has_any = True
+    def hide(self, text: str, start: int = 0, end: int | None = None) -> str:
+        """Gives `text[start:end]` with every secret masked."""
+        if not (self._has_any and (secrets := self.locate(text))):
+            return text[start:end]
+        return replace_secrets(text, secrets, start, end)
 
-    def hide(self, text: str) -> str:
-        """Masks every secret in `text`."""
-        return self._anywhere.sub(MASK, mask_secrets(text)) if self._has_any else text
+    def hide_in_new(self, text: str) -> str:
+        """Masks a model's text, which may label a secret that the conversation did not."""
+        self._note(text, find_secrets(text, self._other_numbers))
+        return self.hide(text)
 
-    def hide_fields(self, value: Any, label: str = "", depth: int = 0) -> Any:
-        """Masks the secrets in arguments or records, where a key may be all that gives one away."""
+    def hide_fields(self, value: Any, name: str = "", depth: int = 0) -> Any:
+        """Masks the secrets in arguments, where a key may be all that gives one away."""
         if depth > _DEEPEST:
             return None
         if isinstance(value, Mapping):
-            # A form or a list of settings names its value in another field.
-            names = (value.get(key) for key in _NAMING_KEYS)
-            name = find_secret_label(" ".join(one[:100] for one in names if isinstance(one, str)))
             return {
-                str(key): self.hide_fields(
-                    item, name if name and key in _NAMED_KEYS else str(key), depth + 1
-                )
-                for key, item in value.items()
+                self.hide(str(key)): self.hide_fields(item, its_name, depth + 1)
+                for key, its_name, item in name_fields(value, name)
             }
         if isinstance(value, list | tuple):
-            return [self.hide_fields(item, label, depth + 1) for item in value]
-        if isinstance(value, bool) or not isinstance(value, str | int):
+            return [self.hide_fields(item, name, depth + 1) for item in value]
+        if not self._has_any or isinstance(value, bool) or not isinstance(value, str | int):
             return value
-        if find_secret_label(label) and self._learn(label, str(value)):
+        if judge_field(name, value):
             return MASK
-        return self.hide(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.hide(value)
+        return MASK if value.bit_length() < _LONGEST_SPLIT and self.locate(str(value)) else value
 
-    def note_answer(self, question: str, answer: str) -> None:
-        """Takes a single word for a secret if it answers a question that asks for one."""
-        if " " not in answer and not answer.rstrip(".!").isalpha():
-            self._learn(find_secret_label(question), answer)
-
-    def _learn(self, label: str, text: str) -> bool:
-        found = find_secrets(f"{label}: {text[:100]}") if label else []
-        is_secret = any(one.start <= len(label) + 3 for one in found)
-        is_new = text not in self._texts and len(self._texts) < _MOST_HIDDEN
-        if is_secret and is_new and len(text) >= _SHORTEST_HIDDEN and text != MASK:
-            self._texts.add(text)
-            self._parts.update(token for token, _ in find_tokens(text, 0, len(text)))
-            self._parts.update(re.findall("[A-Za-z0-9]{4,}", text))  # split at an escape
-            self._has_any = True
-            vars(self).pop("_anywhere", None)
-        return is_secret
+    def reveals(self, fact: IndexedFact) -> bool:
+        """Tells whether a value or a conflict holds a secret, or is one."""
+        if not self._has_any:
+            return False
+        return fact.key in self._guessable_keys or (
+            (fact.inherited or fact.kind is FactKind.CONFLICT or fact.must_keep)
+            and any(self.locate(one) for one in (fact.text, *fact.spellings, *fact.terms))
+        )
 
     def remove_from(self, index: FactIndex) -> None:
-        """Masks the secrets in statements, and drops the values that hold one."""
-        if not self._texts:
-            return
-        keys = set(map(normalize, self._texts))
-        for key, fact in list(index.by_key.items()):
-            if fact.kind is FactKind.SECRET:
+        """Takes the secrets out of the facts that were not read from a blanked text."""
+        for key, fact in list(index.by_key.items()) if self._has_any else ():
+            if fact.kind is FactKind.SECRET and key not in self._guessable_keys:
                 fact.must_keep = False
             elif fact.kind in SENTENCE_KINDS:
-                masked = self._anywhere.sub(MASK, fact.text)
-                if masked != fact.text:
+                if (masked := self.hide(fact.text)) != fact.text:
                     del index.by_key[key]
                     fact.text, fact.key = masked, normalize(masked)
                     index.by_key.setdefault(fact.key, fact)
-            elif key in keys or self._anywhere.search(fact.text) or fact.text in self._parts:
+            elif self.reveals(fact):
                 del index.by_key[key]
 
-    @cached_property
-    def _anywhere(self) -> re.Pattern[str]:
-        """A password that is a plain word is no secret as part of a longer name or a path."""
-        longest = sorted(self._texts, key=len, reverse=True)[:_MOST_HIDDEN]
-        patterns = [
-            rf"(?<![A-Za-z0-9_./-]){text}(?![A-Za-z0-9_/-]|\.[a-z])"
-            if text.isalpha()
-            else re.escape(text)
-            for text in longest
-        ]
-        return re.compile("|".join(patterns) or "(?!)")
+    def seal(self, thread_id: str) -> list[SealedSecrets]:
+        """Gives the keyed hashes by which the next generation knows the secrets again."""
+        return self._recurrences.seal(thread_id)
+
+    def _recognize(self, texts: Iterable[str]) -> None:
+        """A number that passes for a card's is none if any message calls it an order's."""
+        found = self._recognized = {text: find_secrets(text) for text in texts}
+        values = {text[start:end] for text, its in found.items() for start, end, _ in its}
+        numbers = {one for one in values if sum(map(str.isdigit, one)) >= _SHORTEST_OTHER_NUMBER}
+        if numbers and any(find_secrets(one) for one in numbers):
+            named = (number for text in found for number in find_other_numbers(text))
+            if others := numbers.intersection(named):
+                self._other_numbers = others
+                found |= {text: find_secrets(text, others) for text, its in found.items() if its}
+
+    def _learn_fields(self, value: Any, name: str, depth: int) -> None:
+        if depth > _DEEPEST:
+            return
+        if isinstance(value, Mapping):
+            for _, its_name, item in name_fields(value, name):
+                self._learn_fields(item, its_name, depth + 1)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                self._learn_fields(item, name, depth + 1)
+        elif secret := judge_field(name, value):
+            self._note(str(value), [secret])
+
+    def _learn_carried(self, fields: Mapping[str, Any]) -> None:
+        """An earlier release carried secrets that it did not recognize, often with their labels."""
+        text, terms = fields.get("text"), fields.get("terms")
+        if isinstance(text, str):
+            self._note(text, find_secrets(text, self._other_numbers))
+            self._learn_fields(text, str(fields.get("label", "")), 0)
+        if isinstance(terms, list) and terms[2:]:
+            self._learn_fields(terms[2:], str(terms[1]), 0)
+        self._learn_fields(fields.get("state"), "", 0)
+
+    def _note(self, text: str, secrets: Iterable[Secret]) -> None:
+        for count, (start, end, guessable) in enumerate(secrets):
+            self._has_any = True
+            self._located.clear()
+            for words in split_secret(value := text[start:end]):
+                lasting = count < _MOST_LASTING_OF_A_TEXT
+                self._recurrences.add(words, guessable=guessable, lasting=lasting)
+                if guessable:
+                    self._guessable_keys.add(normalize(value))

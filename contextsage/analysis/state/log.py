@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.calls.effects import Effect, judge_effect
@@ -31,7 +32,7 @@ from contextsage.analysis.text.brevity import (
     flatten,
     show_value,
 )
-from contextsage.analysis.text.secrets import mentions_secret
+from contextsage.analysis.text.secrets.spans import move_past_masks
 from contextsage.analysis.types import AgentContext, Passage, Span, Unit
 from contextsage.records import Role
 
@@ -59,15 +60,16 @@ class Log:
     """Reads the passages in order. The lines are complete once `finish` was called."""
 
     def __init__(self, earlier: EarlierState, context: AgentContext, secrets: KnownSecrets) -> None:
-        self.earlier = earlier
+        self.earlier, self.secrets, self._hide = earlier, secrets, secrets.hide
+        earlier.values = [value for value in earlier.values if not secrets.reveals(value)]
         self.unsourced: Sequence[str] = ()
         """These spell the inventions of earlier summaries that still have no source."""
         self.calls: list[Call] = []
         self.lines: list[Line] = []
-        self.todos = earlier.lists.get(LineKind.TODO, "")
-        self.guides = dict.fromkeys(read_files(earlier.lists.get(LineKind.GUIDES, "")))
+        self.todos = self._hide(earlier.lists.get(LineKind.TODO, ""))
+        self.guides = dict.fromkeys(read_files(self._hide(earlier.lists.get(LineKind.GUIDES, ""))))
         self.files_read = set(read_files(earlier.lists.get(LineKind.READ, "")))
-        self._context, self._secrets, self._hide = context, secrets, secrets.hide
+        self._context = context
         self._entries: list[Line | Call] = [self._hide_in(line) for line in earlier.lines]
         self._waiting: dict[str | None, Call] = {}
         quotes = [line for line in earlier.lines if isinstance(line, Quote)]
@@ -161,10 +163,9 @@ class Log:
         if self._has_acted:  # the user cut in, so a later reply may be to this message alone
             self._mark_unanswered("")
         if self._reply:
-            question = find_question(self._reply.own_text, quote.text)
-            self._secrets.note_answer(question, quote.text)
-            quote.question = self._hide(question)
-            self._hide_in(quote)
+            text, stretches = self._reply.text, self._reply.divide()
+            own = (self._hide(text, *span) for *span, role in stretches if role is Role.ASSISTANT)
+            quote.question = find_question("".join(own), quote.text)
         quote.note, self._has_acted, self._reply = UNANSWERED, False, None
         self._unanswered.append(quote)
         self._turn += 1
@@ -182,7 +183,7 @@ class Log:
             self._mark_unanswered(ANSWERED)
             self._reply = passage
         for call_id, name, given in passage.calls:
-            arguments = self._secrets.hide_fields(given)
+            arguments = self.secrets.hide_fields(given)
             effect = judge_effect(name, arguments, self._context.read_only.get(name))
             call = self._waiting[call_id] = Call(name, arguments, effect, self._turn)
             self.calls.append(call)
@@ -194,7 +195,7 @@ class Log:
         call_id, span, failed = result
         if (call := self._waiting.pop(call_id, None)) is None:
             return None
-        text = self._hide(passage.text[slice(*span)])
+        text = self._hide(passage.text, *span)
         if edit := _EDITED_BY_REVIEWER.match(text):
             try:
                 call.name, call.arguments = (
@@ -207,14 +208,21 @@ class Log:
         call.result, call.has_error_status = text, failed
         call.passage = None if passage.echo else index
         call.fold = index if passage.is_fold else None
-        call.units = units if text == passage.text else ()
+        if not edit and span == (0, len(passage.text)):
+            call.units = units if text == passage.text else self._fit_units(units, passage.text)
         call.is_recall = passage.is_recall
-        if call.records is not None and mentions_secret(text):
-            call.records = self._secrets.hide_fields(call.records)
         return call
 
+    def _fit_units(self, units: Sequence[Unit], text: str) -> list[Unit]:
+        """Moves the units to their places in the masked text, so that a table is still read."""
+        edges = move_past_masks(text, self.secrets.locate(text), [0, *(one.end for one in units)])
+        return [
+            Unit(unit.kind, start, end, unit.bulk)
+            for unit, (start, end) in zip(units, pairwise(edges), strict=True)
+        ]
+
     def _note_guide(self, path: str) -> None:
-        if (shown := show_value(path)) and " " not in shown:
+        if (shown := show_value(self._hide(path))) and " " not in shown:
             self.guides[shown] = None
 
     def _write_todo(self, todo: object) -> str:
@@ -232,6 +240,7 @@ class Log:
         """A secret that an earlier generation quoted bare may have been recognized only now."""
         if isinstance(line, Quote):
             line.text, line.verbatim = self._hide(line.text), self._hide(line.verbatim)
+            line.question = self._hide(line.question)
         line.forms = {detail: self._hide(text) for detail, text in line.forms.items()}
         return line
 

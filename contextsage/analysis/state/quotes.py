@@ -137,16 +137,21 @@ def make_quote(
     spoken: Sequence[Span],
     own: Sequence[Span],
     statements: Sequence[Statement],
-    hide_secrets: Callable[[str], str],
+    hide_secrets: Callable[[str, int, int], str],
 ) -> Quote:
     """Quotes the `own` parts of a message, which are among its `spoken` parts."""
-    words = hide_secrets(join_own_words(text, spoken, own))
-    verbatim = hide_secrets("\n".join(text[start:end] for start, end in spoken)).strip()
+    words = join_own_words(text, spoken, own, hide_secrets)
+    verbatim = "\n".join(hide_secrets(text, *span) for span in spoken).strip()
     kind = weigh(words, [(one.kind, text[one.start : one.end]) for one in statements])
     return Quote(kind, words, verbatim=_POSES_AS_QUOTE.sub(" ", verbatim))
 
 
-def join_own_words(text: str, spoken: Sequence[Span], own: Sequence[Span]) -> str:
+def join_own_words(
+    text: str,
+    spoken: Sequence[Span],
+    own: Sequence[Span],
+    show: Callable[[str, int, int], str] = lambda text, start, end: text[start:end],
+) -> str:
     """Joins the `own` parts on one line, and marks where something pasted stood."""
     parts: list[str] = []
     for position, end in spoken:
@@ -154,7 +159,7 @@ def join_own_words(text: str, spoken: Sequence[Span], own: Sequence[Span]) -> st
             if text[position:first].strip() and parts[-1:] != [_PASTED]:
                 parts.append(_PASTED)
             if first < last:
-                parts.append(text[first:last])
+                parts.append(show(text, first, last))
             position = last
     return flatten(" ".join(parts))
 

@@ -92,7 +92,8 @@ def test_an_amount_that_looks_like_a_hash_or_stands_beside_one_is_read(found, sa
 
 
 @pytest.mark.parametrize(
-    "row", ["12,1342abf9c0", "12,1342e77", "v2.1342abf9c0", "7,1342aaaa-0b1c-4d2e-8f3a-9b8c7d6e5f4a"]
+    "row",
+    ["12,1342abf9c0", "12,1342e77", "v2.1342abf9c0", "7,1342aaaa-0b1c-4d2e-8f3a-9b8c7d6e5f4a"],
 )
 def test_a_hash_after_a_number_is_no_source_of_an_amount(found, row):
     assert found("It cost $1,342.", f"rows,commit\n{row}") == [("amount", "$1,342")]
