@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from pydantic import BaseModel
 
 from contextsage.analysis.facts.index import IndexedFact
-from contextsage.analysis.text.secrets import mask_secrets
+from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.formats.fingerprints import normalize
 from contextsage.formats.marks import is_derived, is_recalled
 from contextsage.formats.messages import render
@@ -44,7 +44,7 @@ def draft_extraction(
     dispositions = list(analysis.state.find_dispositions(narrative.text, ""))
     known = {fact.key for fact in analysis.facts}
     unknown = {key: value for value in values if (key := normalize(value)) and key not in known}
-    plain = list(_find_plain_values(unknown.items(), prepared.sources))
+    plain = list(_find_plain_values(unknown.items(), prepared.sources, analysis.secrets))
     analysis.facts.extend(plain)
     dispositions += [Disposition.SUMMARIZED] * len(plain)
     mark = prepared.make_mark(
@@ -83,11 +83,11 @@ def _is_choice(annotation: Any) -> bool:
 
 
 def _find_plain_values(
-    values: Iterable[tuple[str, str]], history: Sequence[BaseMessage]
+    values: Iterable[tuple[str, str]], history: Sequence[BaseMessage], secrets: KnownSecrets
 ) -> Iterator[IndexedFact]:
     """Finds the values without an identifier's shape, such as names, in the messages."""
     originals = [
-        (index, text := render(message), mask_secrets(text).lower())
+        (index, text := render(message), secrets.hide(text).lower())
         for index, message in enumerate(history)
         if not (is_derived(message) or is_recalled(message))
     ]

@@ -56,15 +56,7 @@ class EvidenceReader:
         self._passages = passages
         self._secrets = KnownSecrets()
         self._calls: dict[str | None, str] = {}
-        index, reply = FactIndex(), ""
-        # A secret that one message labels may stand bare in an earlier one.
-        for passage in passages:
-            self._secrets.blank(passage.text, index)
-            for _, _, arguments in passage.calls:
-                self._secrets.hide_fields(arguments)
-            if passage.role is Role.USER:
-                self._secrets.note_answer(reply[-PIECE_CHARACTERS:], passage.text.strip())
-            reply = passage.text if passage.role is Role.ASSISTANT else ""
+        self._secrets.learn(passages)
 
     def hide_secrets(self, text: str) -> str:
         """Masks the secrets that `text` shows by itself, and those of the passages."""

@@ -11,14 +11,13 @@ from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.calls import call as verdicts
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.claims.inventions import Inventions
-from contextsage.analysis.facts.index import FactIndex
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.passages import read_passage
+from contextsage.analysis.passages import read_passages
 from contextsage.analysis.state.log import EDIT_NOTE
 from contextsage.analysis.types import Passage
 from contextsage.errors import NotFoundError
 from contextsage.formats.blocked import is_blocked
-from contextsage.formats.messages import render
 from contextsage.records import Role
 from contextsage.recovery.actions.inventors import SummaryRecords
 from contextsage.recovery.actions.journal import Journal
@@ -148,8 +147,7 @@ class Trail:
     @cached_property
     def _secrets(self) -> KnownSecrets:
         secrets = KnownSecrets()
-        for message in self._timeline.messages:
-            secrets.blank(render(message), FactIndex())
+        secrets.learn(read_passages(self._timeline.messages))
         return secrets
 
 
