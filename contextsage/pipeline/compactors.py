@@ -24,6 +24,7 @@ from contextsage.pipeline.fold_form import FoldForm
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput
 from contextsage.pipeline.record import Draft, Review
 from contextsage.pipeline.replies import limits_behind
+from contextsage.pipeline.secrecy import mask_narrative
 from contextsage.pipeline.summarize import ChunkedSummarizer, Narrative
 from contextsage.records import CompactionKind, Limit, RecoveryStatus, Role, ValidationStatus
 from contextsage.tokens import TokenCounter, make_text_counter
@@ -76,6 +77,7 @@ class SummaryCompactor:
             ]
             text = "\n\n".join(filter(None, earlier))
             narrative = Narrative(text, skipped=limits_behind(error), is_fallback=True)
+        narrative = yield from offload(mask_narrative, narrative, prepared.analysis.secrets)
         return narrative._replace(needs_check=self.validation_enabled)
 
     def compose(self, prepared: PreparedInput, narrative: Narrative, review: Review) -> Draft:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import AIMessage, BaseMessage
 
 from contextsage.analysis.analyzer import Analysis, Analyzer
+from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.folding.fold import TextFolder
 from contextsage.analysis.passages import read_passages
 from contextsage.analysis.types import AgentContext
@@ -23,6 +24,7 @@ from contextsage.formats.marks import (
     mark_fault,
     ordinals_of,
 )
+from contextsage.pipeline.secrecy import learn_secrets
 from contextsage.records import CompactionKind, Limit, Location, TriggerReason
 from contextsage.tokens import Tally, TokenCounter
 
@@ -114,12 +116,17 @@ class PreparedInput(NamedTuple):
             kept=len(given.history) - positions[0] - len(positions),
             epoch=given.epoch,
             resumed_at=given.resumed_at,
+            secrets=self.analysis.secrets.seal(given.thread_id),
             **fields,
         )
 
 
 def prepare_input(
-    given: CompactionInput, positions: Sequence[int], analyzer: Analyzer, counter: TokenCounter
+    given: CompactionInput,
+    positions: Sequence[int],
+    analyzer: Analyzer,
+    counter: TokenCounter,
+    secrets: KnownSecrets,
 ) -> PreparedInput:
     """Finds the facts of the messages at `positions`, and folds what is repetitive."""
     sources = [given.history[position] for position in positions]
@@ -128,9 +135,13 @@ def prepare_input(
         if position in positions:
             index = positions.index(position)
             passages[index] = passages[index]._replace(unsourced=inventions)
+    learn_secrets(secrets, given.history, positions, passages)
     before = given.history[: positions[0]]
     analysis = analyzer.analyze(
-        passages, given.context, read_passages(before) if carries_inventions(before) else ()
+        passages,
+        given.context,
+        read_passages(before) if carries_inventions(before) else (),
+        secrets,
     )
     for index, source in enumerate(sources):
         is_misfit = index in analysis.state.log.earlier.unreadable

@@ -145,6 +145,13 @@ class Recording:
             epoch, resumed_at = place_in_epoch(given, epoch, erased)
             self.given = replace(given, epoch=epoch, resumed_at=resumed_at)
 
+    def find_key(self) -> Fingerprinter | None:
+        """Gives the store's key if it is at hand. It never waits for a database that is down."""
+        try:
+            return self.key or self._log.local_key()
+        except StoreError:
+            return None  # `record` meets the same fault and reports it
+
     def find_generation(self, summary_id: str) -> Steps[int | None]:
         """Gives the generation that backfill gave another system's summary, if it has."""
         if self._failure:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from contextsage._util.steps import Steps, offload
 from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.formats.marks import mark_of
 from contextsage.formats.messages import role_of
 from contextsage.pipeline.check import Reviewer
@@ -69,10 +70,11 @@ class Pipeline:
         recording = (yield from self.recorder.begin(given)) if self.recorder else None
         given = yield from _add_generation(recording.given if recording else given, recording)
         inputs, drafts = [], []
+        secrets = KnownSecrets(recording.find_key if recording else None)
         for compactor in compactors:
             # Analyze and fold.
             prepared = yield from offload(
-                prepare_input, given, compactor.positions, self.analyzer, self.counter
+                prepare_input, given, compactor.positions, self.analyzer, self.counter, secrets
             )
             inputs.append(prepared)
             # Summarize.

@@ -69,6 +69,10 @@ class RecordLog:
                 return self._new_key()
         return self._stored_key() or database.keyring.load_key()
 
+    def local_key(self) -> Fingerprinter:
+        """Returns the key without asking the database."""
+        return self._database.keyring.checked or self._database.keyring.load_key()
+
     def append(self, entries: Sequence[Entry]) -> None:
         """Records one thread's entries, all or none. One that is recorded already is skipped."""
         append.append(self._database, entries)
