@@ -7,6 +7,7 @@ from contextsage.analysis.text.secrets.spans import Secret
 from contextsage.analysis.text.secrets.values import Bond, is_common_word, judge_value
 
 _LONGEST_REPLY = 120
+_MOST_WORDS = 10
 _REACH = 300
 _SENTENCE = re.compile(r"[^.!?？。\n]++[?？]?")
 _ASKS = re.compile(
@@ -40,9 +41,9 @@ def find_answer(asked: str, reply: str) -> Secret | None:
     """Finds the secret in a `reply` that is little more than what the end of `asked` asks for."""
     if len(reply) > _LONGEST_REPLY or reply.endswith(("?", "？")):
         return None
-    if not (labels := _list_asked(asked[-_REACH:])) or not (said := _REPLY.fullmatch(reply)):
+    if reply.count(" ") >= _MOST_WORDS or not (said := _REPLY.fullmatch(reply)):
         return None
-    for label, is_offer in labels:
+    for label, is_offer in _list_asked(asked[-_REACH:]):
         is_word = said[1].replace(" ", "").isalpha()
         if is_word and (is_offer or is_common_word(said[1])):
             continue

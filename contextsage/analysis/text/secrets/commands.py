@@ -11,7 +11,7 @@ _USER = r"""[ =]?\\?["']?[^\s:%"']{0,100}+"""
 _OPTIONS = {
     rf"(?:-[a-zA-Z]{{0,3}}[uU]|--user|--proxy-user){_USER}:": "curl",
     rf"(?:-U|--user){_USER}%": "smbclient",
-    "-p": "mysql mysqldump mysqladmin mariadb 7z",
+    "-p": "mysql mysqldump mysqladmin mariadb",
     "-p ?": "sshpass mongo mongosh mongodump mongorestore login",
     "-a ": "redis-cli",
     "-P ?": "sqlcmd unzip mosquitto_pub mosquitto_sub ipmitool",
@@ -20,7 +20,7 @@ _OPTIONS = {
 }
 _VALUE = r"""(?:'([^'\n]{1,200})'|\\?"([^"\\\n]{1,200})\\?"|([^\s"'`;|\\]{1,200}+))"""
 _PROGRAMS = {
-    re.sub(r"\d", "0", program): re.compile(
+    program: re.compile(
         rf"""(?:(?<![^\s"'`(;|&])|(?<=bin/)|(?<=\\n)){program}(?= )"""
         rf"(?:\\\n|(?! [|&])[^\n;]){{0,400}}?(?<=\s){option}{_VALUE}"
     )

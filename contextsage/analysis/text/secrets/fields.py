@@ -28,9 +28,9 @@ def name_fields(fields: Mapping[Any, Any], outer: str) -> Iterator[tuple[Any, st
 
 def judge_field(name: str, value: object) -> Secret | None:
     """Gives the whole of the value's text as a secret, if the field's name makes it one."""
-    if isinstance(value, bool) or not isinstance(value, str | int):
-        return None
     if not (label := read_name(name[-_LONGEST_NAME:])):
+        return None
+    if isinstance(value, bool) or not isinstance(value, str | int):
         return None
     if (len(value) if isinstance(value, str) else value.bit_length()) > _LONGEST_VALUE:
         return None

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator
+from itertools import accumulate, compress, count
 
 from contextsage.analysis.text.alternation import any_of
+from contextsage.analysis.text.log_templates import zero_digits
 from contextsage.analysis.text.secrets.commands import COMMAND_CUES, find_in_command
 from contextsage.analysis.text.secrets.keys import KEY_CUES, find_key
 from contextsage.analysis.text.secrets.labels import (
@@ -21,10 +23,12 @@ from contextsage.analysis.text.secrets.places import find_labelled
 from contextsage.analysis.text.secrets.spans import Secret, merge_secrets, replace_secrets
 from contextsage.analysis.text.secrets.tables import find_in_columns, read_table
 
-_CUE = re.compile(
-    any_of(sorted([*LABEL_CUES, *KEY_CUES, *COMMAND_CUES, *NUMBER_CUES], key=len, reverse=True))
-)
+_CUES = sorted([*LABEL_CUES, *KEY_CUES, *COMMAND_CUES, *NUMBER_CUES], key=len, reverse=True)
+# Each first letter is tried at each position, so the other scripts have a pattern of their own.
+_LATIN_CUE = re.compile(any_of(one for one in _CUES if one[0].isascii()))
+_OTHER_CUE = re.compile(any_of(one for one in _CUES if not one[0].isascii()))
 _SHORT_TEXT = 2_000
+_CONTEXT = 200
 
 
 def find_secrets(text: str, others: Container[str] = ()) -> list[Secret]:
@@ -44,33 +48,49 @@ def mask_secrets(text: str) -> str:
 def _find_cues(text: str) -> list[tuple[int, str]]:
     flat = flatten_for_cues(text)
     if len(flat) <= _SHORT_TEXT:
-        return [(cue.start(), cue[0]) for cue in _CUE.finditer(flat)]
-    # The distinct lines of a log or an array are few, and show which cues to look for.
-    outline = "\n".join(set(flat.replace("}", "\n").split("\n")))
-    if len(outline) * 2 > len(flat):
-        return [(cue.start(), cue[0]) for cue in _CUE.finditer(flat)]
-    if not (present := sorted(set(_CUE.findall(outline)), key=len, reverse=True)):
+        return _scan(flat)
+    # The distinct lines of a log or an array are few, and each is scanned once.
+    lines = flat.replace("}", "\n").split("\n")
+    if not (cues := {line: its for line in set(lines) if (its := _scan(line))}):
         return []
-    places = re.finditer("|".join(map(re.escape, present)), flat)
-    cues = (_CUE.match(flat, place.start()) for place in places)
-    return [(cue.start(), cue[0]) for cue in cues if cue]
+    lengths_before = list(accumulate(map(len, lines), initial=0))
+    return [
+        (lengths_before[index] + index + start, cue)
+        for index in compress(count(), map(cues.__contains__, lines))
+        for start, cue in cues[lines[index]]
+    ]
+
+
+def _scan(flat: str) -> list[tuple[int, str]]:
+    first = _LATIN_CUE.search(flat)
+    matches = list(_LATIN_CUE.finditer(flat, first.start())) if first else []
+    if not flat.isascii():
+        matches += _OTHER_CUE.finditer(flat)
+    return sorted((cue.start(), cue[0]) for cue in matches) if matches else []
 
 
 def _read_cues(
     text: str, cues: Iterable[tuple[int, str]], others: Container[str]
 ) -> Iterator[Secret]:
     tables_end = 0
+    harmless: set[str] = set()  # the records of an array repeat a key, and differ only in digits
     for start, cue in cues:
         if cue.startswith("00"):
             yield from find_number(text, cue, start, others)
             continue
-        yield from find_key(text, cue, start)
-        yield from find_in_command(text, cue, start)
-        if not (label := read_label(text, cue, start)):
+        context = zero_digits(
+            f"{text[max(start - _CONTEXT, 0) : start]}\0{text[start : start + _CONTEXT]}"
+        )
+        if context in harmless:
             continue
-        for secret in find_labelled(label, text):
-            yield secret
-            yield from find_code_after_card(text, secret.end) if label.kind is Kind.CARD else ()
-        if start >= tables_end and (table := read_table(text, label.start, label.end)):
-            tables_end = table.end
-            yield from find_in_columns(table, text)
+        found, table = [*find_key(text, cue, start), *find_in_command(text, cue, start)], None
+        if label := read_label(text, cue, start):
+            found += (values := list(find_labelled(label, text)))
+            if values and label.kind is Kind.CARD:
+                found += find_code_after_card(text, values[-1].end)
+            if start >= tables_end and (table := read_table(text, label.start, label.end)):
+                tables_end = table.end
+                found += find_in_columns(table, text)
+        if not (found or table):
+            harmless.add(context)
+        yield from found

@@ -86,11 +86,10 @@ _CUES = {
 _PATTERNS = {
     kind: [one.replace("_", "[ _-]?") for one in cues.split()] for kind, cues in _CUES.items()
 }
-_KINDS = {kind: re.compile("|".join(patterns)) for kind, patterns in _PATTERNS.items()}
 # These are parts of too many words to look at each.
-_WHOLE_WORDS = ("sin", "nie", "nif", "itin", "nino", "carta", "carte", "clave")
+_WHOLE_WORDS = ("0fa", "sin", "nie", "nif", "itin", "nino", "carta", "carte", "clave")
 LABEL_CUES = [
-    f"{one}(?<![a-z]{one})(?![a-z])" if one in _WHOLE_WORDS else one
+    f"{one}(?<![a-z0]{one})(?![a-z0])" if one in _WHOLE_WORDS else one
     for patterns in _PATTERNS.values()
     for one in patterns
 ]
@@ -167,7 +166,7 @@ def flatten_for_cues(text: str) -> str:
 @lru_cache(maxsize=1_000)
 def kind_of_cue(cue: str) -> Kind | None:
     """Gives the kind that a cue announces, if it is a label's."""
-    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cue)), None)
+    return next((kind for kind, its in _PATTERNS.items() if re.fullmatch("|".join(its), cue)), None)
 
 
 def find_labels(text: str) -> Iterator[Label]:
