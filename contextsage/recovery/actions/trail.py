@@ -12,8 +12,7 @@ from contextsage.analysis.calls import call as verdicts
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.facts.secrecy import KnownSecrets
-from contextsage.analysis.passages import read_passage
-from contextsage.analysis.passages import read_passages
+from contextsage.analysis.passages import read_passage, read_passages
 from contextsage.analysis.state.log import EDIT_NOTE
 from contextsage.analysis.types import Passage
 from contextsage.errors import NotFoundError
