@@ -159,9 +159,8 @@ class Analyzer:
         collector, corrections = ValueCollector(index), Corrections(index, secrets.hide)
         folds, speeches = [], {}
         for at, passage in enumerate(passages):
-            content = passage.text[: passage.content_end]
             if passage.role == "summary":  # only what it carries is known to be true
-                folds.append(Folded(content, ()))
+                folds.append(fold_passage(passage, lambda text: Folded(text, ())))
                 continue
             folds.append(fold := fold_passage(passage, self.folder.fold))
             if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:

@@ -66,11 +66,11 @@ def read_passage(message: BaseMessage, tools: Mapping[str | None, str]) -> Passa
             results=[(call_id, (0, size), failed)],
             is_recall=is_recall,
         )
-    if role is Role.SUMMARY:
-        mark = mark_of(message)
-        unsourced = mark.unsourced if mark else ()
-        return Passage(role, content, size, names, echo=True, mark=mark, unsourced=unsourced)
     sent, _, results = read_content(message)
+    if role is Role.SUMMARY:  # its results are the documents that came with the quoted request
+        mark = mark_of(message)
+        summary = Passage(role, content, size, names, echo=True, results=results, mark=mark)
+        return summary._replace(unsourced=mark.unsourced) if mark else summary
     # LangChain has a harness mark the messages that the user did not type.
     is_notice = "lc_source" in kwargs or kwargs.get("hide_from_ui")
     if role is not Role.SYSTEM and (role is not Role.USER or is_notice):

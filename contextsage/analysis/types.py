@@ -117,7 +117,9 @@ class Passage(NamedTuple):
     @property
     def is_fold(self) -> bool:
         """This tells whether it is a tool result that an earlier compaction shortened."""
-        return self.echo and bool(self.results) and not self.is_recall
+        return (
+            self.echo and bool(self.results) and not (self.is_recall or self.role is Role.SUMMARY)
+        )
 
 
 class AgentContext(NamedTuple):

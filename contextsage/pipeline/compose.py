@@ -10,20 +10,19 @@ from contextsage.analysis.state.working_state import WorkingState
 from contextsage.analysis.statements.own_words import find_spoken
 from contextsage.analysis.text.brevity import cut_at, enquote, flatten
 from contextsage.analysis.types import Flag, Preservation, Span
+from contextsage.formats.blocks import unwrap
 from contextsage.formats.marks import mark_of
+from contextsage.formats.media import MEDIA_KINDS
 from contextsage.formats.messages import SUMMARY_PREFIX, content_text, role_of
 from contextsage.pipeline.prepare import PreparedInput
 from contextsage.records import CheckerKind, FindingKind, Role
-from contextsage.tokens import TokenCounter, make_text_counter, truncate_to_tokens
+from contextsage.tokens import TokenCounter, cut_middle, make_text_counter, truncate_to_tokens
 
 OPENING = f"{SUMMARY_PREFIX}\n\n"
 _REQUEST_GAP = "\n[the middle of the request is left out]\n"
 _MOST_CUTS = 3
 _MOST_NOTED = 10
 _LONGEST_NOTED = 160
-_MEDIA_BLOCKS = frozenset(
-    {"image", "image_url", "audio", "input_audio", "video", "file", "document"}
-)
 
 
 def narrative_span(summary: BaseMessage) -> tuple[int, int]:
@@ -48,14 +47,12 @@ def find_latest_request(
         return "", [], False
     text, content = quote.verbatim, prepared.sources[quote.passage].content
     blocks = [] if isinstance(content, str) else content
-    media = [b for b in blocks if isinstance(b, dict) and b.get("type") in _MEDIA_BLOCKS]
+    media = [b for b in blocks if isinstance(b, dict) and str(unwrap(b).get("type")) in MEDIA_KINDS]
     if counter([HumanMessage([text, *media])]) <= budget:
         return text, media, False
     count = make_text_counter(counter)
     if count(text) > budget:
-        half = max(budget - count(_REQUEST_GAP) - 8, 0) // 2
-        head, tail = (truncate_to_tokens(end, half, count) for end in (text, text[::-1]))
-        text = head + _REQUEST_GAP + tail[::-1]
+        text = cut_middle(text, budget, count, _REQUEST_GAP)
     return text, [], True
 
 

@@ -75,7 +75,7 @@ def read_earlier_state(passages: Sequence[Passage], index: FactIndex) -> Earlier
         for fact in filter(None, facts):
             if fact.kind is not FactKind.VALUE:
                 fact.must_keep &= fact.kind is FactKind.INSTRUCTION and is_lasting(fact.text)
-        earlier.characters += max(passage.content_end - mark.narrative[1], 0)
+        earlier.characters += max(len(passage.own_text) - mark.narrative[1], 0)
     return earlier
 
 
@@ -91,7 +91,7 @@ def _read_log(
     text = passage.text[:size]
     is_unchanged = _sum_up(text) == [size, checksum]
     if not is_unchanged:  # as after a redaction, which keeps the lines but moves the spans
-        text = passage.text
+        text = passage.own_text.rstrip("\n")
     letters = str(record["lines"])
     entries: list[tuple[str, str]] = []
     for letter, line in zip(

@@ -97,6 +97,8 @@ class Log:
         self, index: int, passage: Passage, speech: Speech | None, units: Sequence[Unit]
     ) -> None:
         """Takes in the next passage."""
+        if passage.role is Role.SUMMARY:
+            return
         if passage.role is Role.ASSISTANT:
             self._read_reply(passage)
         elif passage.role is Role.USER and (skill := _LOADED_SKILL.match(passage.text)):
