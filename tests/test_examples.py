@@ -50,10 +50,10 @@ EXPECTED = {
 
 
 class Live(OpenAI):
-    def reply(self, body, tokens, text, pages):
+    def reply(self, body, tokens, text, pages, stop):
         wants_object = "JSON object" in body["messages"][0]["content"]
         answer = json.dumps({"order_id": "ORD-4471", "return_id": "RMA-2209"})
-        return super().reply(body, tokens, answer if wants_object else LIVE_REPLY, None)
+        return super().reply(body, tokens, answer if wants_object else LIVE_REPLY, [], None)
 
 
 @pytest.fixture

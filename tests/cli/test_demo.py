@@ -25,7 +25,7 @@ def summary_model(monkeypatch):
 
     def use(*replies):
         model = scripted(*replies)
-        monkeypatch.setattr("contextsage.pipeline.model.init_chat_model", lambda name: model)
+        monkeypatch.setattr("contextsage.pipeline.chat_models.init_chat_model", lambda name: model)
         return model
 
     return use

@@ -55,7 +55,7 @@ def test_explain_with_a_checker_that_fails_does_not_end_as_if_all_was_checked(
     cli, demo, monkeypatch
 ):
     judge = scripted("I would rather not.")
-    monkeypatch.setattr("contextsage.pipeline.model.init_chat_model", lambda name: judge)
+    monkeypatch.setattr("contextsage.pipeline.chat_models.init_chat_model", lambda name: judge)
     monkeypatch.setattr("contextsage.pipeline.model.FIRST_PAUSE_SECONDS", 0)
 
     result = cli("explain", "--checker", "some:judge")

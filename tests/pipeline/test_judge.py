@@ -9,7 +9,6 @@ from langchain_core.messages import AIMessage, ToolMessage
 from contextsage.pipeline.checkers import Checker, ProseChecker
 from tests.middleware.providers.chat_apis import OpenAI
 from tests.middleware.providers.claude_apis import Anthropic
-from tests.middleware.test_providers import client
 from tests.support import call, scripted
 
 SAID = [
@@ -36,8 +35,8 @@ def rule(ruling, quotation):
 @pytest.fixture(params=[OpenAI, Anthropic])
 def server(request):
     class JudgingProvider(request.param):
-        def reply(self, body, tokens, text, pages):
-            return super().reply(body, tokens, self.judge(asked(body)["claims"]), pages)
+        def reply(self, body, tokens, text, *rest):
+            return super().reply(body, tokens, self.judge(asked(body)["claims"]), *rest)
 
     with JudgingProvider() as server:
         yield server
@@ -49,7 +48,7 @@ def test_the_judge_flags_with_a_verified_quotation(check, server):
         return f"My rulings [all of them]:\n```json\n{rule('Contradicted', quotation)(claims)}\n```"
 
     server.judge = judge
-    report = check(client(server), SUMMARY, *SAID)
+    report = check(server.connect(), SUMMARY, *SAID)
 
     assert [(flag.kind, flag.checker, flag.reason) for flag in report.flags] == [
         ("claim", "judge", 'This is at odds with what a tool said: `"hotel": "cancelled"`.'),
@@ -71,14 +70,14 @@ def test_consent_rests_on_a_quotation_of_the_user(check, ruling, quotation):
 
 def test_a_summary_costs_few_calls(check, server):
     server.judge = rule("supported", "Cancel the hotel")
-    report = check(client(server), f"{SUMMARY} " * 21, *SAID)
+    report = check(server.connect(), f"{SUMMARY} " * 21, *SAID)
     assert len(report.supported) == 42
     assert [len(asked(body)["claims"]) for body in server.requests] == [20, 1, 20, 1]
 
 
 def test_a_rate_limit_is_retried(check, server):
     server.judge, server.summary_rate_limits = rule("undecided", ""), 1
-    assert check(client(server), SUMMARY, *SAID).status == "complete"
+    assert check(server.connect(), SUMMARY, *SAID).status == "complete"
     assert server.statuses == [429, 200, 200]
 
 
@@ -97,7 +96,7 @@ def test_a_judge_that_does_not_answer_times_out(check, server, caplog):
     answer = threading.Event()
     server.judge = lambda claims: answer.wait() and rule("undecided", "")(claims)
     try:
-        assert check(Checker(client(server), timeout=0.5), SUMMARY, *SAID).status == "not_run"
+        assert check(Checker(server.connect(), timeout=0.5), SUMMARY, *SAID).status == "not_run"
     finally:
         answer.set()
     assert caplog.messages == ["The judge checker did not check a summary: it timed out"]

@@ -270,12 +270,14 @@ async def test_many_twins_do_not_deadlock_a_saver_that_uses_the_default_executor
 
 async def test_a_call_beyond_the_limit_waits_without_a_thread(agent, monkeypatch):
     monkeypatch.setattr(workers, "MAX_WORKERS_PER_LOOP", 2)
-    started = spy_on(monkeypatch, threading.Thread, "start")
+    started, gate = spy_on(monkeypatch, threading.Thread, "start"), Gate()
+    spy_on(monkeypatch, RecordLog, "records", gate)
 
     tasks = [asyncio.create_task(agent.recovery.atranscript("t")) for _ in range(5)]
     await asyncio.sleep(0)
 
     assert len(started) == 2
+    gate.opened.set()
     assert await asyncio.gather(*tasks) == [[]] * 5
 
 

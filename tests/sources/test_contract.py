@@ -27,6 +27,7 @@ from contextsage.records import Location
 from contextsage.sources.base import MessageSource, Pointer
 from contextsage.sources.checkpoints import CheckpointSource
 from contextsage.sources.window_storage import WindowStorage
+from contextsage.store.internal import Epoch
 from tests.recovery.rig import Driver, Rig
 from tests.savers import open_backend
 from tests.sources.backends import AsyncOnlySaver, AsyncOnlyStore
@@ -155,7 +156,8 @@ def test_a_survey_of_the_snapshots_sees_the_compactions_that_were_recorded(fille
     for snapshot in filled.scan():
         survey.add(snapshot)
 
-    observed = filled.run(lambda: [survey.observe(*one) for one in survey.list_appearances(None)])
+    appearances = survey.list_appearances(Epoch())
+    observed = filled.run(lambda: [survey.observe(*one) for one in appearances])
 
     assert [(one.made.id, list(one.positions), one.location[1:4]) for one in observed] == [
         (

@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -131,9 +131,13 @@ def facts_of(record: AnyRow, facts: Iterable[AnyRow], mentions: Iterable[AnyRow]
     ]
 
 
-def stream(connection: Connection, query: AnySelect) -> AnyResult:
-    """Runs a query whose rows are fetched as they are needed. The caller closes the result."""
-    return connection.execute(query, execution_options={"yield_per": _ROWS_PER_FETCH})
+@contextmanager
+def stream(connection: Connection, query: AnySelect) -> Iterator[AnyResult]:
+    """Runs a query whose rows are fetched as they are needed."""
+    result = connection.execute(query, execution_options={"yield_per": _ROWS_PER_FETCH})
+    # On a connection that was cut, the first attempt to close a server's cursor fails.
+    with closing(result.cursor), result:
+        yield result
 
 
 @contextmanager
