@@ -49,6 +49,8 @@ class SummarizationEvent(Value):
     """Counts the parts of the summary that have no source or are shown to be wrong."""
     checker_status: CheckerStatus | None = None
     """Says how far the checker for prose got. It is None if there is none."""
+    archived: bool | None = None
+    """Says whether the replaced messages were put in `storage`. It is None if there is none."""
 
     def as_dict(self) -> dict[str, Any]:
         """Returns the event as plain JSON values."""

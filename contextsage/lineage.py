@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from langchain_core.messages import BaseMessage
 
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.marks import is_derived, ordinals_of
 from contextsage.formats.messages import canonical_bytes, role_of
 from contextsage.records import Compaction, CompactionKind, Location, Source, TriggerReason
@@ -20,6 +20,7 @@ class ThreadRecords:
     def __init__(self, records: Iterable[Compaction]) -> None:
         self.by_id: dict[str, Compaction] = {}
         self._by_digest: dict[str, Compaction] = {}
+        self._source_digests: set[str] = set()
         for record in records:
             self.add(record)
 
@@ -33,10 +34,20 @@ class ThreadRecords:
         """Takes in a record that was just written."""
         self.by_id[record.summary_id] = record
         self._by_digest[record.summary_digest] = record
+        self._source_digests.update(source.digest for source in record.sources)
 
     def record_of(self, message_id: str | None, digest: str) -> Compaction | None:
         """Returns the record that made a summary or a fold. One without an ID goes by digest."""
         return self.by_id.get(message_id) if message_id else self._by_digest.get(digest)
+
+    def find_maker(self, message: BaseMessage, keys: KeySet | None) -> Compaction | None:
+        """Returns the record that made a summary or a fold, under whichever key."""
+        digests = keys.digests(message) if keys and not message.id else [""]
+        return next(filter(None, (self.record_of(message.id, one) for one in digests)), None)
+
+    def knows(self, digest: str) -> bool:
+        """Tells whether a record made or replaced a message with this digest."""
+        return digest in self._by_digest or digest in self._source_digests
 
     def replacer_of(self, source: Source) -> Compaction | None:
         """Returns the record that replaced a message. A live message has none."""
@@ -107,7 +118,9 @@ def identify(message: BaseMessage) -> Identity:
     return message.id or canonical_bytes(message)
 
 
-def list_live(history: Sequence[BaseMessage], key: Fingerprinter | None) -> list[Source]:
+def list_live(
+    history: Sequence[BaseMessage], keys: KeySet | None, records: ThreadRecords
+) -> list[Source]:
     """Lists messages that nothing has replaced, as a record would describe them."""
     return [
         Source(
@@ -116,7 +129,7 @@ def list_live(history: Sequence[BaseMessage], key: Fingerprinter | None) -> list
             role=role_of(message),
             position=position,
             ordinal=ordinal,
-            digest=key.digest(message).hex() if key else "",
+            digest=_choose_digest(message, keys, records),
             shown=False,
             derived=is_derived(message),
         )
@@ -124,3 +137,9 @@ def list_live(history: Sequence[BaseMessage], key: Fingerprinter | None) -> list
             zip(history, ordinals_of(history), strict=True)
         )
     ]
+
+
+def _choose_digest(message: BaseMessage, keys: KeySet | None, records: ThreadRecords) -> str:
+    """Takes the digest under the key of a record that has the message, else under the newest."""
+    digests = keys.digests(message) if keys else [""]
+    return next(filter(records.knows, digests), digests[0])

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
 T = TypeVar("T")
 
@@ -336,6 +336,7 @@ class Trace(Value):
     """Says where a fact came from in one thread, and what became of it."""
 
     fact_id: str
+    """A fact has an ID under each key. This is the one in the latest record that holds it."""
     kind: FactKind
     thread_id: str
     origin: Mention | None
@@ -357,6 +358,7 @@ class ProblemKind(StrEnum):
     ALTERED = "altered"  # a checkpointed message does not match its digest
     UNCHECKED = "unchecked"  # a record or tombstone names a later chain format than any known
     UNAVAILABLE = "unavailable"  # recorded messages are gone, so they could not be checked
+    UNSEALED = "unsealed"  # an old key made it, and the present key does not vouch for it
 
 
 class Problem(Value):
@@ -408,6 +410,23 @@ class Erasure(Value):
     """This is the keyed hash of the tombstone that authenticates `head`."""
     purged: bool
     """Says whether the bytes have left the database's files. A server does that in its own time."""
+    checkpoints_deleted: bool | None = None
+    """Says whether the thread had checkpoints. It is None if they were left alone."""
+    storage_deleted: bool | None = None
+    """Says the same of a LangGraph store."""
+
+
+class LabelErasure(Value):
+    """Confirms that the threads with some labels were forgotten, or lists those that would be."""
+
+    labels: Mapping[str, str]
+    thread_ids: tuple[str, ...]
+    records: int
+    erasures: tuple[Erasure, ...]
+    """There is one for each thread, and none in a dry run."""
+    dry_run: bool
+    purged: bool
+    """Says whether the bytes have left the database's files."""
 
 
 class Pruning(Value):
@@ -426,3 +445,51 @@ class Upgrade(Value):
     before: str | None
     """This is None if the database had no store."""
     after: str
+
+
+class KeyRotation(Value):
+    """Gives a store's keys after `rotate_key`, and counts what that call sealed."""
+
+    key_id: str
+    old_key_ids: tuple[str, ...]
+    rotated: bool
+    """It is false if the store was already sealed under this key."""
+    chains: int
+    tombstones: int
+    refused: int
+    """Counts those that failed an earlier rotation's seal, and so got none. `verify` names them."""
+
+
+class Stats(Value):
+    """Adds up the standing records of one group."""
+
+    group: str | None
+    """This is the model, prompt ID, day in UTC, producer or label's value, if they have one."""
+    compactions: int
+    threads: int
+    summaries: int
+    """The other compactions are folds and extractions."""
+    input_tokens: int
+    """This and `output_tokens` add up the histories' sizes before and after the summaries."""
+    output_tokens: int
+    model_input_tokens: int | None
+    """This and `model_output_tokens` add up the usage that models reported, if any did."""
+    model_output_tokens: int | None
+    mean_latency_ms: float | None
+    """This is the mean time of a summary."""
+    checked: int
+    """Counts the records in which something looked for findings."""
+    flagged: int
+    """Counts the records that have a finding."""
+    findings: int
+    unsourced_facts: int
+    failed_validations: int
+    """Counts the records whose model lost a must-keep fact, restated or not."""
+    model_failures: int
+    """Counts the summaries that are only the working state, because the model failed."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def compression_ratio(self) -> float | None:
+        """This is `output_tokens` divided by `input_tokens`."""
+        return self.output_tokens / self.input_tokens if self.input_tokens else None

@@ -1,13 +1,14 @@
 """OpenTelemetry spans, with counts and IDs only."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import trace
 
-from contextsage.errors import ModelError
+from contextsage import metrics
+from contextsage.errors import ModelError, StoreError
 from contextsage.events import SummarizationEvent
 
 logger = logging.getLogger("contextsage")
@@ -39,6 +40,18 @@ def note_failure(span: trace.Span, error: ModelError, consequence: str) -> None:
     )
 
 
+def note_failed_write(target: metrics.Target, error: StoreError) -> None:
+    """Marks the compaction's span as failed, and counts the failure."""
+    _note_error(trace.get_current_span(), error)
+    metrics.count_failed_recording(target, error)
+
+
+def note_gen_ai(fields: Mapping[str, str | int | None]) -> None:
+    """Puts attributes of OpenTelemetry's conventions for generative AI on the compaction's span."""
+    known = {f"gen_ai.{name}": value for name, value in fields.items() if value is not None}
+    trace.get_current_span().set_attributes(known)
+
+
 def _note_error(span: trace.Span, error: BaseException) -> None:
     span.set_attribute("error.type", type(error).__name__)
     span.set_status(trace.StatusCode.ERROR)
@@ -52,6 +65,8 @@ def note_event(span: trace.Span, event: SummarizationEvent) -> None:
 def note_fields(span: trace.Span, **fields: Any) -> None:
     """Puts counts and IDs on the span, under the names of the middleware's event."""
     span.set_attributes({f"contextsage.{name}": v for name, v in fields.items() if v is not None})
+    if thread_id := fields.get("thread_id"):
+        span.set_attribute("gen_ai.conversation.id", thread_id)
 
 
 def current_trace_id() -> str | None:

@@ -8,7 +8,17 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from contextsage.cli import errors, options
-from contextsage.cli.commands import actions, audit, findings, maintain, messages, records, trace
+from contextsage.cli.commands import (
+    actions,
+    audit,
+    erase,
+    findings,
+    maintain,
+    messages,
+    records,
+    stats,
+    trace,
+)
 from contextsage.cli.demo.command import demo
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
@@ -53,17 +63,26 @@ def build_app() -> typer.Typer:
     app.callback()(_take_global_options)
     _add_commands(app, "Try it", demo)
     _add_commands(
-        app, "Read the records", records.threads, records.history, records.show, trace.trace
+        app,
+        "Read the records",
+        records.threads,
+        records.history,
+        records.show,
+        trace.trace,
+        stats.stats,
     )
     _add_commands(app, "Read the messages", messages.recover, messages.search, messages.explain)
     _add_commands(app, "Follow the agent", actions.uses, actions.actions, actions.context)
     _add_commands(
         app, "Audit", findings.findings, audit.verify, audit.heads, audit.report, audit.export
     )
-    _add_commands(app, "Maintain", maintain.backfill, maintain.forget, maintain.prune)
+    _add_commands(app, "Maintain", maintain.backfill, erase.forget, erase.prune)
     database = typer.Typer(cls=_Group, help="Manage the store's schema.")
     _add_commands(database, "Commands", maintain.upgrade)
     app.add_typer(database, name="db", rich_help_panel="Maintain")
+    keys = typer.Typer(cls=_Group, help="Manage the store's key.")
+    _add_commands(keys, "Commands", maintain.rotate)
+    app.add_typer(keys, name="key", rich_help_panel="Maintain")
     return app
 
 

@@ -1,6 +1,7 @@
-"""Declares the arguments and options that commands share, and parses their times and ages."""
+"""Declares the arguments and options that commands share, and parses their values."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,8 +9,11 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from contextsage.errors import ConfigurationError
+
 DATABASE_VARIABLE = "CONTEXTSAGE_DATABASE_URL"
 CHECKPOINTS_VARIABLE = "CONTEXTSAGE_CHECKPOINTS"
+STORAGE_VARIABLE = "CONTEXTSAGE_STORAGE"
 PAGE_LENGTH = 50
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -35,6 +39,18 @@ def parse_moment(text: str) -> datetime:
         raise typer.BadParameter(
             f"{text!r} is not a time: write 2025-01-31, 2025-01-31T09:30Z or an age such as 7d"
         ) from None
+
+
+def parse_labels(given: Sequence[str] | None) -> dict[str, str]:
+    """Parses the values of `--label`. A value may itself hold an equals sign."""
+    labels: dict[str, str] = {}
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise ConfigurationError(f"--label {text!r} is not NAME=VALUE, as in tenant=acme")
+        if labels.setdefault(name, value) != value:
+            raise ConfigurationError(f"--label gives {name!r} twice, and a record has one value")
+    return labels
 
 
 def format_moment(moment: datetime) -> str:
@@ -65,6 +81,23 @@ CheckpointsUrl = Annotated[
         envvar=CHECKPOINTS_VARIABLE,
         help="The agent's checkpoint database: a SQLite path or URL, or a PostgreSQL URL.",
     ),
+]
+StorageUrl = Annotated[
+    str | None,
+    Option(
+        "--storage",
+        metavar="URL",
+        envvar=STORAGE_VARIABLE,
+        help="The LangGraph store that keeps replaced messages, addressed in the same ways.",
+    ),
+]
+ExplicitStorageUrl = Annotated[
+    str | None,
+    Option("--storage", metavar="URL", help="Read that content from this LangGraph store too."),
+]
+Label = Annotated[
+    list[str] | None,
+    Option("--label", metavar="NAME=VALUE", help="Only what has this label. It can be repeated."),
 ]
 AsJson = Annotated[bool, make_flag("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, make_flag("--yes", "-y", help="Do not ask first.")]

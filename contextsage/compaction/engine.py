@@ -14,10 +14,12 @@ from contextsage.analysis.analyzer import Analyzer
 from contextsage.errors import ConfigurationError
 from contextsage.pipeline.check import OnFinding, Reviewer
 from contextsage.pipeline.checkers import CheckerLike
+from contextsage.pipeline.drafts import Draft
+from contextsage.pipeline.labelling import LabelsLike
 from contextsage.pipeline.model import ModelCaller
 from contextsage.pipeline.prepare import CompactionInput, SourceLocation
 from contextsage.pipeline.prompts import write_chat, write_instructions
-from contextsage.pipeline.record import Draft, OnStoreError, Recorder, StoreLike
+from contextsage.pipeline.record import OnStoreError, Recorder, StoreLike
 from contextsage.pipeline.run import Compactor, Outcome, Pipeline
 from contextsage.pipeline.summarize import ChunkedSummarizer
 from contextsage.records import Location, TriggerReason
@@ -39,6 +41,7 @@ class Options(TypedDict, total=False):
     identifier_patterns: Iterable[str | re.Pattern[str]] | None
     checker: CheckerLike | None
     on_finding: OnFinding
+    labels: LabelsLike | None
 
 
 class Engine:
@@ -48,7 +51,8 @@ class Engine:
         _check(options)
         store, thread_id = options.get("provenance_store"), options.get("thread_id")
         self.thread_id = None if thread_id is None else str(thread_id)
-        recorder = None if store is None else Recorder(store, options.get("on_store_error", "warn"))
+        settings = options.get("on_store_error", "warn"), options.get("labels")
+        recorder = None if store is None else Recorder(store, *settings)
         # Nobody else can close a store that was named by URL or path.
         self._opened = recorder.store if recorder and recorder.store is not store else None
         self.counter = choose_counter(options.get("token_counter", estimate_tokens))
@@ -63,7 +67,8 @@ class Engine:
         """Makes a summarizer that asks the model to stay within `budget` tokens."""
         instructions = write_instructions(budget, focus)
         room = caller.budget.available - self.count(instructions)
-        return ChunkedSummarizer(caller, partial(write_chat, instructions), self.counter, room)
+        prompt = partial(write_chat, instructions)
+        return ChunkedSummarizer(caller, prompt, self.counter, room, template=instructions)
 
     def run(
         self,

@@ -14,15 +14,15 @@ from contextsage._util.steps import FifoLock, Steps, arun, call_either, run
 from contextsage._util.workers import run_in_worker
 from contextsage.compaction.engine import Engine, Options
 from contextsage.compaction.results import WindowStats
-from contextsage.errors import ConfigurationError, ModelError
+from contextsage.errors import ModelError
 from contextsage.formats.marks import count_stale
 from contextsage.formats.messages import call_ids
 from contextsage.formats.openai import read_message
 from contextsage.pipeline.compactors import SummaryBudget, SummaryCompactor
 from contextsage.pipeline.compose import summary_text
 from contextsage.pipeline.cuts import replaceable, rewrite_history, safe_cuts
+from contextsage.pipeline.drafts import Draft
 from contextsage.pipeline.model import GenerateTextFn, ModelCaller
-from contextsage.pipeline.record import Draft
 from contextsage.pipeline.stale_replies import without_response_id
 from contextsage.sources.window_storage import WindowStorage
 from contextsage.telemetry import compaction_span, note_failure, note_fields
@@ -132,7 +132,7 @@ class SlidingWindow:
         storage: Keeps the window, and all that it evicts, under `thread_id`. Give each
             conversation its own: without one, they all share "default".
         options: `provenance_store` and `thread_id` to record each eviction; `on_store_error`,
-            `token_counter` and `identifier_patterns` as for the middleware.
+            `token_counter`, `identifier_patterns` and `labels` as for the middleware.
     """
 
     def __init__(
@@ -146,9 +146,6 @@ class SlidingWindow:
     ) -> None:
         check_count("window_size", window_size)
         check_count("summary_budget", summary_budget)
-        if not isinstance(storage, BaseStore | None):
-            kind = type(storage).__name__
-            raise ConfigurationError(f"storage must be a LangGraph BaseStore, not {kind}")
         self._size = window_size
         self._budget = summary_budget
         self._storage = None if storage is None else WindowStorage(storage)

@@ -35,8 +35,8 @@ def summarize_messages(
         max_tokens: The most that the summary may count. A longer reply is cut.
         focus: The aspects to favour.
         options: `provenance_store` and `thread_id` to record it; `on_store_error`,
-            `token_counter`, `identifier_patterns`, `checker` and `on_finding` as for the
-            middleware.
+            `token_counter`, `identifier_patterns`, `checker`, `on_finding` and `labels` as for
+            the middleware.
 
     Raises:
         ModelError: The model failed, or gave no text.

@@ -7,6 +7,7 @@ version. docs/formats.md specifies them.
 import hmac
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from contextsage.errors import ConfigurationError
@@ -90,3 +91,23 @@ class Fingerprinter:
     def digest(self, message: "BaseMessage") -> bytes:
         """Returns the digest that tells whether a message found later is the one compacted."""
         return self.sign("message", canonical_bytes(message))[:HASH_BYTES]
+
+
+class KeySet:
+    """Holds the key that a store writes with, and its old keys, newest first."""
+
+    def __init__(self, current: Fingerprinter, *old: Fingerprinter) -> None:
+        self.by_id = {key.key_id: key for key in (current, *old)}
+        self.current, *self.old = self.by_id.values()
+
+    def __iter__(self) -> Iterator[Fingerprinter]:
+        return iter(self.by_id.values())
+
+    def facts(self, normalized: str) -> tuple[bytes, ...]:
+        """Returns a fact's ID under each key."""
+        return tuple(key.fact(normalized) for key in self)
+
+    def digests(self, message: "BaseMessage") -> list[str]:
+        """Returns a message's digest under each key, in hex."""
+        data = canonical_bytes(message)
+        return [key.sign("message", data)[:HASH_BYTES].hex() for key in self]

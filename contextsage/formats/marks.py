@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
+from contextsage.formats.labels import read_labels
 from contextsage.formats.messages import role_of
 from contextsage.records import (
     CompactionKind,
@@ -89,6 +90,8 @@ class Mark(Value):
     """A call may have saved these of the inventions, so a tool that returns one proves nothing."""
     secrets: tuple[SealedSecrets, ...] = ()
     """There is one entry for each key that has been used."""
+    labels: Annotated[dict[str, str], AfterValidator(read_labels)] = Field(default={})
+    """With these, backfill gives a record that an outage missed to its tenant."""
 
     def as_kwargs(self) -> dict[str, Any]:
         """Gives the entry for a message's `additional_kwargs`."""

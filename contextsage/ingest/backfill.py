@@ -20,6 +20,7 @@ from contextsage.pipeline.run import Pipeline
 from contextsage.records import Compaction, Fact, Problem, ProblemKind, Role
 from contextsage.sources.base import MessageSource
 from contextsage.store import ProvenanceStore
+from contextsage.store.append import OutOfScopeError
 from contextsage.store.internal import Epoch, RecordLog
 from contextsage.store.queries.traces import may_be_origin
 from contextsage.tokens import estimate_tokens
@@ -36,14 +37,22 @@ class ThreadBackfill:
         problems: Lists the summaries that stay unrecorded, each with the reason.
     """
 
-    def __init__(self, store: ProvenanceStore, analyzer: Analyzer, thread_id: str) -> None:
+    def __init__(
+        self,
+        store: ProvenanceStore,
+        analyzer: Analyzer,
+        thread_id: str,
+        label_names: Sequence[str] = (),
+    ) -> None:
         self.found, self.added = False, 0
         self.problems: list[Problem] = []
         self._store, self._record_log, self._thread_id = store, RecordLog(store), thread_id
-        self._epoch = self._record_log.epoch(thread_id)
+        self._keys, self._epoch = self._record_log.keys_and_epoch(thread_id)
+        self._label_names = label_names
         recorder = Recorder(store, "raise", epoch=self._epoch.number)
         self._pipeline = Pipeline(analyzer, estimate_tokens, recorder)
         self._records = ThreadRecords(self._record_log.records(thread_id))
+        self._unrecorded: dict[Identity, Problem] = {}
         self._inventions: dict[Identity, Sequence[str]] = {}
 
     def read(self, sources: Iterable[MessageSource], *, skip_erased: bool) -> None:
@@ -66,23 +75,30 @@ class ThreadBackfill:
                     self._carry_inventions(message, observe)
                 except NotFoundError:  # its record was refused, or erased at once
                     self._note_problem(message, "its thread was erased")
+                except OutOfScopeError as error:
+                    self._note_problem(message, str(error))
+        # A later source may have shown what an earlier one could not.
+        self.problems = [
+            one for name, one in self._unrecorded.items() if name not in self._records.by_id
+        ]
 
     def record(self, observed: ObservedCompaction) -> None:
         """Sends one compaction through the pipeline, with what the thread's records know of it."""
         stop_if_cancelled()
-        key = self._record_log.fingerprinter(create=True)
+        keys = self._keys = self._record_log.keys(create=True)
         history, positions, mark = observed.history, observed.positions, mark_of(observed.made)
         recorded = record_observed(
             self._pipeline,
             observed,
             # Derived from the content, so that a second backfill finds the first one's record.
-            observed.made.id or key.digest(observed.made).hex(),
+            observed.made.id or keys.digests(observed.made)[0],
             generation=mark.generation if mark else self._infer_generation(history),
             ordinals=None if mark else self._infer_ordinals(history),
             inventions={
                 at: found for at in positions if (found := self._list_inventions(history[at]))
             },
             find_sourced=partial(self._find_sourced, [history[at] for at in positions]),
+            label_names=self._label_names,
         )
         stored = self._store.compaction(recorded.summary_id, self._thread_id)
         self.added += recorded.summary_id not in self._records.by_id
@@ -90,15 +106,13 @@ class ThreadBackfill:
 
     def _note_problem(self, made: BaseMessage, detail: str) -> None:
         kind, summary_id = ProblemKind.UNRECORDED, made.id or None
-        self.problems.append(
-            Problem(kind=kind, thread_id=self._thread_id, summary_id=summary_id, detail=detail)
+        problem = Problem(
+            kind=kind, thread_id=self._thread_id, summary_id=summary_id, detail=detail
         )
+        self._unrecorded.setdefault(identify(made), problem)
 
     def _find_record(self, message: BaseMessage) -> Compaction | None:
-        if not self._records:
-            return None
-        digest = self._record_log.fingerprinter().digest(message).hex()
-        return self._records.record_of(message.id, digest)
+        return self._records.find_maker(message, self._keys)
 
     def _carry_inventions(self, made: BaseMessage, observe: _Observe) -> None:
         """Notes the inventions that stand after another system's summary, which carries none."""
@@ -137,22 +151,20 @@ class ThreadBackfill:
                 ordinals[position + 1 :] = [ordinal - gap for ordinal in ordinals[position + 1 :]]
         return ordinals
 
-    def _find_sourced(
-        self, replaced: Sequence[BaseMessage], fact_ids: Collection[bytes]
-    ) -> set[bytes]:
-        """Returns those of the facts that this branch held earlier.
+    def _find_sourced(self, replaced: Sequence[BaseMessage], facts: Collection[str]) -> set[str]:
+        """Returns those of the normalized facts that this branch held earlier.
 
         The store may already have later records, in which the agent repeats an invention.
         """
-        candidates = self._record_log.sourced(self._thread_id, fact_ids)
-        if not candidates:
+        candidates, keys = self._record_log.sourced(self._thread_id, facts), self._keys
+        if not (candidates and keys):
             return candidates
-        key = self._record_log.fingerprinter()
-        earlier = self._records.find_ancestors(list_live(replaced, key))
+        earlier = self._records.find_ancestors(list_live(replaced, keys, self._records))
         return {
-            fact_id
-            for fact_id in candidates
-            for trace in self._store.trace(fact_id.hex(), self._thread_id)
+            fact
+            for fact in candidates
+            for trace in self._store.trace(fact, self._thread_id)
+            if bytes.fromhex(trace.fact_id) in keys.facts(fact)
             for mention in trace.mentions
             if mention.summary_id in earlier
             and may_be_origin(mention.role, invented=trace.invented_by is not None)

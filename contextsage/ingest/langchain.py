@@ -14,6 +14,8 @@ from contextsage.pipeline.prepare import SourceLocation
 from contextsage.records import CompactionKind
 from contextsage.sources.base import Snapshot
 
+PRODUCER = "langchain"
+
 
 def find_summaries(snapshot: Snapshot) -> Iterable[BaseMessage]:
     """Returns the summaries and folds among the snapshot's messages."""
@@ -49,7 +51,14 @@ def read_compaction(
     if identity not in new or not positions or max(positions) >= len(history):
         return None
     return ObservedCompaction(
-        history, sorted(positions), new[identity], result, after.created_at, location
+        history,
+        sorted(positions),
+        new[identity],
+        result,
+        after.created_at,
+        location,
+        after.metadata,
+        PRODUCER,
     )
 
 

@@ -11,18 +11,19 @@ from opentelemetry.trace import Span
 
 from contextsage._util.steps import Steps
 from contextsage.analysis.types import AgentContext
-from contextsage.errors import ModelError
+from contextsage.errors import ModelError, StoreError
 from contextsage.events import SummarizationEvent
+from contextsage.middleware.archiving import Archiver, Archiving
 from contextsage.middleware.plan import Plan
 from contextsage.middleware.state import Rewrite
 from contextsage.middleware.usage import without_usage
 from contextsage.pipeline.compactors import FoldCompactor, SummaryBudget, SummaryCompactor
+from contextsage.pipeline.drafts import Draft
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput, SourceLocation
-from contextsage.pipeline.record import Draft
 from contextsage.pipeline.replies import limits_behind
 from contextsage.pipeline.run import Compactor, Outcome, Pipeline
 from contextsage.pipeline.summarize import ChunkedSummarizer
-from contextsage.records import Limit, RecoveryStatus, TriggerReason, ValidationStatus
+from contextsage.records import Limit, Location, RecoveryStatus, TriggerReason, ValidationStatus
 from contextsage.telemetry import compaction_span, note_event, note_failure
 
 Hook = Callable[[SummarizationEvent], object]
@@ -63,6 +64,7 @@ class PlanRunner:
     pipeline: Pipeline
     summarizer: ChunkedSummarizer
     hook: Hook | None
+    archiver: Archiver | None
     validation_enabled: bool
     fact_budget: int | None
     trigger_tokens: int
@@ -79,19 +81,39 @@ class PlanRunner:
 
         def measure(drafts: Sequence[Draft]) -> tuple[int, int]:
             after = without_usage(_rewrite_of(drafts).apply(history))
-            return request.tokens, round(
-                counter(after) * request.scale
-            ) if drafts else request.tokens
+            tokens = round(counter(after) * request.scale) if drafts else request.tokens
+            return request.tokens, tokens
 
+        if self.archiver and location.location is Location.NOWHERE:
+            location = location._replace(location=Location.STORAGE)
         with compaction_span("middleware") as span:
             given = CompactionInput(history, location, request.reason, context)
             failures: list[ModelError] = []
             compactors = self._choose_compactors(request, location.thread_id, span, failures)
-            outcome = yield from self.pipeline.run(given, compactors, measure)
-            event = _make_event(request, outcome, failures, started)
+            outcome, archived = yield from self._run(given, compactors, measure)
+            event = _make_event(request, outcome, failures, started, archived)
             note_event(span, event)
         self._tell(event)
         return _rewrite_of(outcome.drafts) if outcome.drafts else None
+
+    def _run(
+        self,
+        given: CompactionInput,
+        compactors: Sequence[Compactor],
+        measure: Callable[[Sequence[Draft]], tuple[int, int]],
+    ) -> Steps[tuple[Outcome, bool | None]]:
+        """Also says whether the replaced messages are in the storage, if there is one."""
+        if self.archiver is None:
+            return (yield from self.pipeline.run(given, compactors, measure)), None
+        archiving = Archiving(self.archiver, given.thread_id)
+        try:
+            outcome = yield from self.pipeline.run(given, compactors, measure, archiving.save)
+        except StoreError:
+            yield from archiving.take_back()
+            raise
+        if outcome.was_refused:
+            yield from archiving.take_back()
+        return outcome, archiving.is_whole and bool(outcome.drafts)
 
     def _choose_compactors(
         self, request: CompactionRequest, thread_id: str, span: Span, failures: list[ModelError]
@@ -148,7 +170,11 @@ def _rewrite_of(drafts: Sequence[Draft]) -> Rewrite:
 
 
 def _make_event(
-    request: CompactionRequest, outcome: Outcome, failures: Sequence[ModelError], started: float
+    request: CompactionRequest,
+    outcome: Outcome,
+    failures: Sequence[ModelError],
+    started: float,
+    archived: bool | None,
 ) -> SummarizationEvent:
     drafts, first, plan = outcome.drafts, outcome.prepared[0], request.plan
     analyses = [prepared.analysis for prepared in outcome.prepared]
@@ -179,6 +205,7 @@ def _make_event(
         skipped=tuple(sorted(set[Limit]().union(*skipped))),
         latency_ms=(time.perf_counter() - started) * 1000,
         recorded=outcome.recorded,
+        archived=archived,
         validation_status=mark.validation_status if mark else ValidationStatus.SKIPPED,
         recovery_status=mark.recovery_status if mark else RecoveryStatus.NONE_APPLICABLE,
     )

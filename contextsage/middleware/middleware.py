@@ -10,12 +10,14 @@ from langchain.agents.middleware.types import AgentMiddleware, ModelRequest, Mod
 from langchain_core.messages import HumanMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langgraph.runtime import Runtime
+from langgraph.store.base import BaseStore
 
 from contextsage._util.arguments import check_optional_count
 from contextsage._util.steps import Steps, arun, call_either, run
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.folding.custom import Parser
 from contextsage.errors import ConfigurationError
+from contextsage.middleware.archiving import Archiver
 from contextsage.middleware.compact import Hook, PlanRunner
 from contextsage.middleware.guard import OnInventedArgument, check_on_invented_argument, with_guard
 from contextsage.middleware.hooks import Response, Supervisor
@@ -35,11 +37,13 @@ from contextsage.pipeline.chat_models import (
 )
 from contextsage.pipeline.check import OnFinding, Reviewer
 from contextsage.pipeline.checkers import CheckerLike
+from contextsage.pipeline.labelling import LabelsLike
 from contextsage.pipeline.model import ModelCaller
 from contextsage.pipeline.prompts import DEFAULT_SUMMARY_PROMPT, make_template_prompt
 from contextsage.pipeline.record import OnStoreError, Recorder, StoreLike
 from contextsage.pipeline.run import Pipeline
 from contextsage.pipeline.summarize import ChunkedSummarizer
+from contextsage.sources.archive import Archive
 from contextsage.tokens import TokenCounter
 
 
@@ -76,6 +80,10 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
             asks the summary model once more.
         on_invented_argument: What happens to a tool call that passes a value which a summary made
             up. "record" lets it run, for `Recovery.uses` to find. "block" answers it with an error.
+        labels: What each record says of its run, such as the tenant: names in the run's context,
+            `configurable` or metadata, fixed values, or a function of its config. Use IDs.
+        storage: A LangGraph store that keeps each summary and the messages that it replaced, so
+            that they outlive the checkpoints.
     """
 
     state_schema = State
@@ -107,6 +115,8 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
         checker: CheckerLike | None = None,
         on_finding: OnFinding = "note",
         on_invented_argument: OnInventedArgument = "record",
+        labels: LabelsLike | None = (),
+        storage: BaseStore | None = None,
     ) -> None:
         super().__init__()
         check_on_invented_argument(on_invented_argument, validation_enabled=validation_enabled)
@@ -136,7 +146,7 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
         reviewer = Reviewer.from_options(checker, on_finding)
         if not validation_enabled and (checker is not None or on_finding == "revise"):
             raise ConfigurationError('checker and on_finding="revise" need validation_enabled')
-        recorder = Recorder(provenance_store, on_store_error)
+        recorder = Recorder(provenance_store, on_store_error, labels)
         caller = ModelCaller(model, "model", window)
         if summarizer is not None:
             caller = ModelCaller.from_summarizer(summarizer)
@@ -147,6 +157,7 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
             ),
             validation_enabled=validation_enabled,
             hook=observability_hook,
+            archiver=None if storage is None else Archiver(Archive(storage), on_store_error),
             fact_budget=fact_budget,
             trigger_tokens=min([window.available, *triggers.token_thresholds]),
             summary_reserve=window.summary_reserve,
@@ -213,4 +224,4 @@ def _make_summarizer(
         return ChunkedSummarizer(caller, list, counter, room, trim_tokens)
     prompt = make_template_prompt(template)
     room += caller.budget.summary_reserve - counter([HumanMessage(template)])
-    return ChunkedSummarizer(caller, prompt, counter, room, trim_tokens)
+    return ChunkedSummarizer(caller, prompt, counter, room, trim_tokens, template)

@@ -13,9 +13,10 @@ from contextsage.analysis.passages import read_passages
 from contextsage.analysis.types import Flag
 from contextsage.errors import ConfigurationError, ModelError
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
+from contextsage.pipeline.drafts import Review
 from contextsage.pipeline.prepare import PreparedInput
 from contextsage.pipeline.prompts import write_revision_request
-from contextsage.pipeline.record import Recording, Review
+from contextsage.pipeline.record import Recording
 from contextsage.pipeline.summarize import Narrative
 from contextsage.records import (
     CheckerStatus,

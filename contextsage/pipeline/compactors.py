@@ -20,9 +20,9 @@ from contextsage.pipeline.compose import (
     narrative_span,
     write_note,
 )
+from contextsage.pipeline.drafts import Draft, Review
 from contextsage.pipeline.fold_form import FoldForm
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput
-from contextsage.pipeline.record import Draft, Review
 from contextsage.pipeline.replies import limits_behind
 from contextsage.pipeline.secrecy import mask_narrative
 from contextsage.pipeline.summarize import ChunkedSummarizer, Narrative
@@ -62,9 +62,8 @@ class SummaryCompactor:
         """Asks the model. Without `on_failure`, this raises `ModelError`."""
         try:
             most_tokens = self.budget(prepared).narrative
-            narrative = yield from self.summarizer.write(
-                prepared.folded, prepared.tally, most_tokens
-            )
+            summarizer = self.summarizer.with_meter(prepared.meter)
+            narrative = yield from summarizer.write(prepared.folded, prepared.tally, most_tokens)
         except ModelError as error:
             if self.on_failure is None:
                 raise

@@ -10,6 +10,7 @@ from langchain_core import exceptions
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.base import coerce_to_runnable
+from langchain_core.runnables.config import ensure_config, merge_configs
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ from contextsage.pipeline.chat_models import (
     load_chat_model,
     structure_output,
 )
+from contextsage.pipeline.meter import ModelMeter, read_name
 from contextsage.pipeline.provider_errors import is_overflow
 from contextsage.pipeline.replies import UnusableReplyError, read_reply
 
@@ -58,6 +60,9 @@ class ModelCaller(NamedTuple):
     budget: ContextBudget
     takes_prompts: bool = True
     """It is false of a summarizer that is given the messages themselves."""
+    model_name: str | None = None
+    """This is the name that the caller gave beside a function of their own."""
+    meter: ModelMeter | None = None
 
     @classmethod
     def from_summarizer(cls, summarizer: Any, argument: str = "summarizer") -> "ModelCaller":
@@ -83,9 +88,9 @@ class ModelCaller(NamedTuple):
         """Wraps a primitive's `generate`, else its `model`. Either takes chat messages."""
         if generate is not None:
             extras = {"schema": schema} if schema else {}
-            return cls(
-                _wrap_generate(generate, model=model, **extras), "generate", _budget_of(model)
-            )
+            runnable = _wrap_generate(generate, model=model, **extras)
+            name = model if isinstance(model, str) else None
+            return cls(runnable, "generate", _budget_of(model), model_name=name)
         if model is None:
             raise ConfigurationError("pass a model, or a generate function")
         model = load_chat_model(model)
@@ -98,9 +103,14 @@ class ModelCaller(NamedTuple):
             ) from None
         return cls(runnable, "model", _budget_of(model))
 
+    def with_meter(self, meter: ModelMeter, prompt: str | None) -> "ModelCaller":
+        """Returns a caller whose calls `meter` hears of. They all follow the same `prompt`."""
+        meter.model, meter.prompt = read_name(self.model_name), prompt
+        return self._replace(meter=meter)
+
     def ask_for_text(self, prompt: Any) -> Steps[str]:
         """Makes one attempt at a reply. An empty or unusable one is a `ModelError`."""
-        reply = yield from invoke_quietly(self.runnable, prompt)
+        reply = yield from invoke_quietly(self.runnable, prompt, self.meter)
         if not isinstance(reply, BaseMessage | str | None):
             raise ConfigurationError(f"{self.argument} must return str, not {type(reply).__name__}")
         if not (text := read_reply(reply or "")):
@@ -108,9 +118,15 @@ class ModelCaller(NamedTuple):
         return text
 
 
-def invoke_quietly(runnable: Runnable[Any, T], given: Any) -> Steps[T]:
+def invoke_quietly(
+    runnable: Runnable[Any, T], given: Any, meter: ModelMeter | None = None
+) -> Steps[T]:
     """Calls `runnable`, keeping its tokens out of the agent's stream."""
     config: RunnableConfig = {"tags": [TAG_NOSTREAM], "metadata": {"lc_source": "summarization"}}
+    if meter:  # on its own, it would replace the run's tracers
+        config = merge_configs(
+            config, {"callbacks": ensure_config().get("callbacks")}, {"callbacks": [meter]}
+        )
     return call_either(
         lambda: runnable.invoke(given, config), lambda: runnable.ainvoke(given, config)
     )

@@ -3,17 +3,24 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from contextsage._util.steps import Steps, offload, run
+from contextsage.formats.labels import read_labels
 from contextsage.formats.marks import Mark, mark_of
 from contextsage.formats.messages import content_text
 from contextsage.pipeline.check import validate
 from contextsage.pipeline.compose import narrative_span
-from contextsage.pipeline.prepare import CompactionInput, PreparedInput, SourceLocation
-from contextsage.pipeline.record import Draft, Review
+from contextsage.pipeline.drafts import Draft, Review
+from contextsage.pipeline.prepare import (
+    OWN_PRODUCER,
+    CompactionInput,
+    PreparedInput,
+    SourceLocation,
+)
 from contextsage.pipeline.run import Pipeline
 from contextsage.pipeline.summarize import Narrative
 from contextsage.records import CompactionKind, TriggerReason
@@ -31,6 +38,10 @@ class ObservedCompaction(NamedTuple):
     after: Sequence[BaseMessage]
     made_at: datetime
     location: SourceLocation
+    metadata: Mapping[str, Any] = MappingProxyType({})
+    """These are the named values of its run, as far as they were kept."""
+    producer: str | None = None
+    """This names the system that made it, unless its own mark shows that this one did."""
 
 
 def record_observed(
@@ -41,19 +52,24 @@ def record_observed(
     generation: int = 0,
     ordinals: Sequence[int] | None = None,
     inventions: Mapping[int, Sequence[str]] | None = None,
-    find_sourced: Callable[[Collection[bytes]], set[bytes]] | None = None,
+    find_sourced: Callable[[Collection[str]], set[str]] | None = None,
+    label_names: Sequence[str] = (),
 ) -> Mark:
     """Analyzes, checks and records the compaction, and appends nothing to its summary.
 
     `summary_id` names it unless its own mark does. The keywords say what earlier records know of
-    its history, as the fields of `CompactionInput` do.
+    its history, as the fields of `CompactionInput` do. `label_names` are copied from its metadata.
     """
-    history, counter = observed.history, pipeline.counter
+    history, counter, mark = observed.history, pipeline.counter, mark_of(observed.made)
+    run_values = {name: observed.metadata.get(name) for name in label_names}
+    copied = read_labels({name: one for name, one in run_values.items() if one is not None})
     given = CompactionInput(
         history,
         observed.location,
         TriggerReason.UNKNOWN,
         generation=generation,
+        labels={**copied, **(mark.labels if mark else {})},
+        producer=OWN_PRODUCER if mark else observed.producer,
         observed_at=observed.made_at,
         known_ordinals=ordinals,
         known_inventions=inventions or {},

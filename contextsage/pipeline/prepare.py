@@ -24,11 +24,14 @@ from contextsage.formats.marks import (
     mark_fault,
     ordinals_of,
 )
+from contextsage.pipeline.meter import ModelMeter
 from contextsage.pipeline.secrecy import learn_secrets
 from contextsage.records import CompactionKind, Limit, Location, TriggerReason
 from contextsage.tokens import Tally, TokenCounter
 
 logger = logging.getLogger("contextsage")
+
+OWN_PRODUCER = "contextsage"
 
 _LONG_ARGUMENT = 1_000
 
@@ -63,14 +66,17 @@ class CompactionInput:
     epoch: int | None = None
     resumed_at: int = 0
     """The recorder works out this and `epoch`, which mean what they do in a `Mark`."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The recorder adds those of the run and of its store's scope."""
 
     # The other fields describe a compaction that is recorded after the event.
+    producer: str | None = OWN_PRODUCER
     observed_at: datetime | None = None
     known_ordinals: Sequence[int] | None = None
     known_inventions: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """Another system's summary does not carry its inventions, so they are given by its position."""
-    find_sourced: Callable[[Collection[bytes]], set[bytes]] | None = None
-    """It tells which fact IDs an earlier source held, where the store has later records too."""
+    find_sourced: Callable[[Collection[str]], set[str]] | None = None
+    """It tells which normalized facts an earlier source held, if the store has later records."""
 
     @property
     def thread_id(self) -> str:
@@ -92,6 +98,8 @@ class PreparedInput(NamedTuple):
     folded: list[BaseMessage]
     tally: Tally
     """It holds the token counts of `folded`."""
+    meter: ModelMeter
+    """It is told of the calls that write the new message."""
 
     @property
     def sources(self) -> list[BaseMessage]:
@@ -116,6 +124,7 @@ class PreparedInput(NamedTuple):
             kept=len(given.history) - positions[0] - len(positions),
             epoch=given.epoch,
             resumed_at=given.resumed_at,
+            labels=given.labels,
             secrets=self.analysis.secrets.seal(given.thread_id),
             **fields,
         )
@@ -157,7 +166,7 @@ def prepare_input(
         prepare_message(source, content, analyzer.folder)
         for source, content in zip(sources, analysis.folded, strict=True)
     ]
-    return PreparedInput(given, positions, analysis, folded, Tally(folded, counter))
+    return PreparedInput(given, positions, analysis, folded, Tally(folded, counter), ModelMeter())
 
 
 def prepare_message(message: BaseMessage, folded_content: str, folder: TextFolder) -> BaseMessage:

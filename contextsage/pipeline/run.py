@@ -1,19 +1,26 @@
 """The stages of a compaction, in order. Every front end goes through `Pipeline.run`."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
+from contextsage import metrics
 from contextsage._util.steps import Steps, offload
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.facts.secrecy import KnownSecrets
+from contextsage.errors import ModelError
 from contextsage.formats.marks import mark_of
 from contextsage.formats.messages import role_of
 from contextsage.pipeline.check import Reviewer
+from contextsage.pipeline.drafts import Draft, Review
+from contextsage.pipeline.entries import Measures
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput, prepare_input
-from contextsage.pipeline.record import Draft, Recorder, Recording, Review
+from contextsage.pipeline.record import Recorder, Recording
 from contextsage.pipeline.summarize import Narrative
-from contextsage.records import Role
+from contextsage.records import CompactionKind, Role
+from contextsage.telemetry import note_gen_ai
 from contextsage.tokens import TokenCounter
 
 
@@ -39,6 +46,8 @@ class Outcome(NamedTuple):
     tokens_before: int
     tokens_after: int
     recorded: bool
+    was_refused: bool = False
+    """It says that the thread is erased or another scope's, so that no record can follow."""
 
     @property
     def ratio(self) -> float:
@@ -64,13 +73,14 @@ class Pipeline:
     ) -> Steps[Outcome]:
         """Compacts one history, and records all the new messages in one transaction.
 
-        `measure` counts the tokens before and after. `archive` keeps the replaced messages where
-        no checkpointer does, before any record points to them.
+        `measure` counts the tokens before and after. `archive` keeps the replaced messages in a
+        LangGraph store, before any record points to them.
         """
+        started = time.perf_counter()
         recording = (yield from self.recorder.begin(given)) if self.recorder else None
         given = yield from _add_generation(recording.given if recording else given, recording)
         inputs, drafts = [], []
-        secrets = KnownSecrets(recording.find_key if recording else None)
+        secrets = KnownSecrets(recording.find_keys if recording else None)
         for compactor in compactors:
             # Analyze and fold.
             prepared = yield from offload(
@@ -78,7 +88,7 @@ class Pipeline:
             )
             inputs.append(prepared)
             # Summarize.
-            if (narrative := (yield from compactor.write(prepared))) is None:
+            if (narrative := (yield from _write(compactor, prepared))) is None:
                 continue
             # Check.
             narrative, review = yield from self.reviewer.review(prepared, narrative, recording)
@@ -89,10 +99,53 @@ class Pipeline:
             drafts.append(draft)
         # Record.
         before, after = yield from offload(measure, drafts)
-        recorded = False
-        if drafts and recording:
-            recorded = yield from recording.record(drafts, before, after)
-        return Outcome(inputs, drafts, before, after, recorded)
+        if not (drafts and recording):
+            outcome = Outcome(inputs, drafts, before, after, recorded=False)
+        else:
+            latency_ms = None if given.observed_at else round(_seconds_since(started) * 1000)
+            measures = Measures(given.observed_at or datetime.now(UTC), before, after, latency_ms)
+            recorded = yield from recording.record(drafts, measures)
+            outcome = Outcome(inputs, drafts, before, after, recorded, recording.was_refused)
+        if given.observed_at is None:
+            _report(outcome, _seconds_since(started))
+        return outcome
+
+
+def _write(compactor: Compactor, prepared: PreparedInput) -> Steps[Narrative | None]:
+    try:
+        narrative = yield from compactor.write(prepared)
+    except ModelError:
+        metrics.count_model_failure()
+        raise
+    if narrative is None or narrative.is_fallback:
+        metrics.count_model_failure()
+    return narrative
+
+
+def _seconds_since(started: float) -> float:
+    return time.perf_counter() - started
+
+
+def _report(outcome: Outcome, seconds: float) -> None:
+    """Only the first compactor of a run calls a model."""
+    given, meter = outcome.prepared[0].given, outcome.prepared[0].meter
+    note_gen_ai(
+        {
+            "provider.name": meter.provider,
+            "request.model": meter.model,
+            "response.model": meter.response_model,
+            "usage.input_tokens": meter.input_tokens,
+            "usage.output_tokens": meter.output_tokens,
+        }
+    )
+    for draft in outcome.drafts:
+        mark, kinds = draft.mark, (flag.kind for flag in draft.review.flags)
+        metrics.count_compaction(
+            mark.kind.value, mark.validation_status, mark.recovery_status, kinds
+        )
+    replaces = any(draft.mark.kind is not CompactionKind.EXTRACTION for draft in outcome.drafts)
+    saved = outcome.tokens_before - outcome.tokens_after if replaces else None
+    metrics.measure_run(given.reason, seconds, saved)
 
 
 def _add_generation(given: CompactionInput, recording: Recording | None) -> Steps[CompactionInput]:

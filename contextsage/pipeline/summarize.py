@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from contextsage._util.steps import Steps, offload
 from contextsage.errors import ModelError
 from contextsage.formats.messages import SUMMARY_PREFIX, render, role_of
+from contextsage.pipeline.meter import ModelMeter
 from contextsage.pipeline.model import ModelCaller, retry
 from contextsage.pipeline.prompts import Prompt, ask_for_brevity
 from contextsage.pipeline.provider_errors import is_overflow
@@ -62,6 +63,12 @@ class ChunkedSummarizer:
     room: int
     """This many tokens of one prompt are for the messages."""
     trim_tokens: int | None = None
+    template: str | None = None
+    """This is the text that all its prompts share. A summarizer of messages has none."""
+
+    def with_meter(self, meter: ModelMeter) -> "ChunkedSummarizer":
+        """Returns a summarizer for one compaction, whose calls `meter` hears of."""
+        return replace(self, caller=self.caller.with_meter(meter, self.template))
 
     def write(
         self, messages: Sequence[BaseMessage], tally: Tally, most_tokens: int | None = None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,12 +14,23 @@ from contextsage._util.arguments import check_count
 from contextsage._util.workers import async_twin, call_on_loop, stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.errors import CheckpointError, ConfigurationError
+from contextsage.formats.labels import Labels
 from contextsage.ingest.backfill import ThreadBackfill
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
-from contextsage.records import Head, Problem, Verification
+from contextsage.pipeline.labelling import read_names
+from contextsage.records import (
+    Erasure,
+    Head,
+    LabelErasure,
+    Location,
+    Problem,
+    Pruning,
+    Verification,
+)
 from contextsage.recovery.actions.results import Action, Audited, Use
 from contextsage.recovery.actions.trail import Trail
 from contextsage.recovery.context import read_context
+from contextsage.recovery.erase import find_unrecorded, make_eraser
 from contextsage.recovery.explain import explain_summary
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
@@ -26,11 +38,13 @@ from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recover
 from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, quote_mentions, search_transcript
 from contextsage.recovery.verify import verify_threads
 from contextsage.search.query import check_query
+from contextsage.sources.archive import Archive
 from contextsage.sources.base import MessageSource, Pointer
 from contextsage.sources.checkpoints import CheckpointSource
 from contextsage.sources.window_storage import WindowStorage
 from contextsage.store import ProvenanceStore
-from contextsage.store.api import ThreadId, id_text, optional_id_text
+from contextsage.store.api import ThreadId, id_text, optional_id_text, with_labels
+from contextsage.store.erase import PruneProgress
 
 T = TypeVar("T")
 
@@ -45,9 +59,10 @@ class Recovery:
     thread. Threads may share one instance.
 
     Args:
-        store: The store that the compactions were recorded in.
-        checkpointer: The agent's checkpointer, sync or async. It is only ever read.
-        storage: The LangGraph store of a `SlidingWindow`.
+        store: The store that the compactions were recorded in. With a scoped one, only the
+            messages of threads that have a record in the scope are read.
+        checkpointer: The agent's checkpointer, sync or async. Only erasing changes it.
+        storage: The LangGraph store of the middleware or of a `SlidingWindow`.
     """
 
     def __init__(
@@ -61,6 +76,7 @@ class Recovery:
         sources = [
             *_wrap("checkpointer", checkpointer, BaseCheckpointSaver, CheckpointSource),
             *_wrap("storage", storage, BaseStore, WindowStorage),
+            *_wrap("storage", storage, BaseStore, Archive),
         ]
         self._store, self._reader = store, ThreadReader(store, sources)
         self._lane = store.location
@@ -158,19 +174,23 @@ class Recovery:
         *,
         progress: Progress | None = None,
         identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
+        labels: Labels | None = None,
+        copy_labels: Iterable[str] = (),
     ) -> Backfill:
         """Records the compactions that only the checkpoints show, in one thread or in all.
 
         Those are another summarizer's, and ours that a store outage missed. Running it again adds
         nothing. After each thread, `progress` is called with its ID, the number done and the total.
+        `copy_labels` names the values of the checkpoints' metadata that become labels.
         """
+        reader, label_names = self._narrow(labels), read_names(copy_labels, "copy_labels")
         analyzer = Analyzer(identifier_patterns=identifier_patterns)
         threads = records = 0
         problems: list[Problem] = []
-        for name in _track(self._list_threads("backfill", thread_id), progress):
-            backfill = ThreadBackfill(self._store, analyzer, name)
+        for name in _track(_list_threads(reader, "backfill", thread_id), progress):
+            backfill = ThreadBackfill(self._store, analyzer, name, label_names)
             # A sweep over all threads must not undo an erasure.
-            backfill.read(self._reader.sources, skip_erased=thread_id is None)
+            backfill.read(reader.sources_of(name), skip_erased=thread_id is None)
             threads += backfill.found
             records += backfill.added
             problems += backfill.problems
@@ -183,15 +203,44 @@ class Recovery:
         heads: Iterable[Head] = (),
         progress: Progress | None = None,
         strict: bool = False,
+        labels: Labels | None = None,
     ) -> Verification:
         """Runs `store.verify`, and then compares the records with the checkpoints.
 
         It adds summaries that have no record, and altered messages. Records that never took effect
         are only noted. So are messages that are gone, since pruning is normal, unless `strict`.
         """
-        names = self._list_threads("verify", thread_id)
-        chains = self._store.verify(thread_id, heads=heads)
-        return verify_threads(self._reader, chains, _track(names, progress), strict=strict)
+        reader = self._narrow(labels)
+        names = _list_threads(reader, "verify", thread_id)
+        chains = reader.store.verify(thread_id, heads=heads)
+        return verify_threads(reader, chains, _track(names, progress), strict=strict)
+
+    def forget(self, thread_id: ThreadId) -> Erasure:
+        """Erases a thread's checkpoints, its storage and then its records, with one receipt.
+
+        If it fails, run it again.
+        """
+        return make_eraser(self._reader).forget(id_text(thread_id))
+
+    def forget_labelled(self, labels: Labels, *, dry_run: bool = False) -> LabelErasure:
+        """Does what `forget` does to every thread with all the labels, such as one user's.
+
+        A thread that has no record is found by its checkpoints' metadata, except in a scope.
+        """
+        unrecorded = find_unrecorded(self._reader, labels)
+        return make_eraser(self._reader).forget_labelled(labels, dry_run, unrecorded)
+
+    def prune(
+        self,
+        older_than: timedelta,
+        *,
+        dry_run: bool = False,
+        progress: PruneProgress | None = None,
+        labels: Labels | None = None,
+    ) -> Pruning:
+        """Runs `store.prune`, and erases those threads' storage too. Their checkpoints remain."""
+        eraser = make_eraser(self._narrow(labels), (Location.STORAGE,))
+        return eraser.prune(older_than, dry_run, progress and _on_loop(progress))
 
     amessages = async_twin(messages)
     asummary = async_twin(summary)
@@ -204,16 +253,28 @@ class Recovery:
     acontext_at = async_twin(context_at)
     abackfill = async_twin(backfill)
     averify = async_twin(verify)
+    aforget = async_twin(forget)
+    aforget_labelled = async_twin(forget_labelled)
+    aprune = async_twin(prune)
 
-    def _list_threads(self, action: str, thread_id: ThreadId | None) -> list[str]:
-        """Lists the threads for an `action` that compares the records with the sources."""
-        named = optional_id_text(thread_id)
-        if not self._reader.sources:
-            raise ConfigurationError(f"{action} needs a checkpointer, or a window's storage")
-        if named is not None:
-            return [named]
-        recorded = {thread.thread_id for thread in self._store.threads(limit=None)}
-        return sorted(recorded.union(*(source.list_threads() for source in self._reader.sources)))
+    def _narrow(self, labels: Labels | None) -> ThreadReader:
+        return ThreadReader(with_labels(self._store, labels), self._reader.sources)
+
+
+def _list_threads(reader: ThreadReader, action: str, thread_id: ThreadId | None) -> list[str]:
+    """Lists the threads for an `action` that compares the records with the sources."""
+    named = optional_id_text(thread_id)
+    if not reader.sources:
+        raise ConfigurationError(f"{action} needs a checkpointer or storage")
+    if named is not None:
+        return [named]
+    recorded = {thread.thread_id for thread in reader.store.threads(limit=None)}
+    others = () if reader.record_log.scope.is_limited else reader.sources
+    return sorted(recorded.union(*(source.list_threads() for source in others)))
+
+
+def _on_loop(progress: PruneProgress) -> PruneProgress:
+    return lambda *step: call_on_loop(partial(progress, *step))
 
 
 def reader_of(recovery: Recovery) -> ThreadReader:
@@ -227,7 +288,7 @@ def reader_of(recovery: Recovery) -> ThreadReader:
 
 def trail_of(recovery: Recovery, thread_id: ThreadId) -> Trail:
     """Reads a thread's calls. The commands use it too, since they print gaps and do not raise."""
-    [name] = recovery._list_threads("reading tool calls", id_text(thread_id))
+    [name] = _list_threads(recovery._reader, "reading tool calls", id_text(thread_id))
     return Trail(recovery._reader, name)
 
 

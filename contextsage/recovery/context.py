@@ -8,7 +8,7 @@ from langgraph.graph import START
 from contextsage.errors import CheckpointError, ConfigurationError, NotFoundError
 from contextsage.formats.marks import is_derived, mark_of
 from contextsage.formats.messages import role_of
-from contextsage.lineage import identify, list_live
+from contextsage.lineage import identify
 from contextsage.pipeline.cuts import rewrite_history
 from contextsage.records import Location, Role
 from contextsage.recovery.reader import ThreadReader
@@ -26,14 +26,14 @@ def read_context(reader: ThreadReader, thread_id: str, message_id: str) -> list[
     """Reads the history from the first checkpoint that holds the message."""
     if not isinstance(message_id, str) or not message_id:
         raise ConfigurationError(f"message_id must be a message's ID, not {message_id!r}")
-    sources = [one for one in reader.sources if one.location is Location.CHECKPOINT]
+    sources = [one for one in reader.sources_of(thread_id) if one.location is Location.CHECKPOINT]
     if not sources:
         raise ConfigurationError("context_at needs a checkpointer")
     for source in sources:
         holders = (one for one in source.scan(thread_id) if _holds(one, message_id))
         if after := min(holders, key=lambda one: one.pointer.checkpoint_id or "", default=None):
             history, reason = _read_history(source, thread_id, after, message_id)
-            live = list_live(history, reader.load_key(reader.load_records(thread_id)))
+            live = reader.list_live(history, reader.load_records(thread_id))
             return [
                 Recovered(source=one, status=MessageStatus.RECOVERED, message=said, reason=reason)
                 for one, said in zip(live, history, strict=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 from langgraph.config import get_config
 
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.messages import role_of
 from contextsage.records import Compaction, Location, Source
 from contextsage.recovery.results import MessageStatus, Recovered
@@ -26,9 +26,7 @@ _ALTERED = "A different message is kept in its place: it was edited, or the chec
 _NOT_GIVEN = "It is kept in a place that Recovery was not given."
 _NOT_GIVEN_BY_LOCATION = {
     Location.CHECKPOINT: "Recovery was given no checkpointer.",
-    Location.STORAGE: (
-        "A sliding window kept it in a LangGraph store, and Recovery was given no storage."
-    ),
+    Location.STORAGE: "It was kept in a LangGraph store, and Recovery was given no storage.",
     Location.NOWHERE: "It was compacted with no checkpointer or storage, so nothing kept it.",
 }
 
@@ -40,6 +38,8 @@ class Wanted(NamedTuple):
 
     source: Source
     record: Compaction
+    maker: Compaction | None = None
+    """For a summary that `record` replaced, this is the record that made it."""
 
     @property
     def is_summary(self) -> bool:
@@ -53,26 +53,33 @@ class MessageLocator:
     A `Source` is a record's description of a message, so a `MessageSource` is a `place` here.
     """
 
-    def __init__(self, thread_id: str, key: Fingerprinter, places: Sequence[MessageSource]) -> None:
-        self._thread_id, self._key, self._places = thread_id, key, places
+    def __init__(self, thread_id: str, keys: KeySet, places: Sequence[MessageSource]) -> None:
+        self._thread_id, self._keys, self._places = thread_id, keys, places
         self._found: dict[Source, BaseMessage] = {}
         self._altered: set[Source] = set()
         self._seen: dict[MessageSource, set[Pointer]] = defaultdict(set)
+        self._has_fallback = any(place.is_fallback for place in places)
         self._pauses = list(WRITE_PAUSES_SECONDS) if _is_inside_a_run() else []
 
     def find(self, wanted: Sequence[Wanted]) -> list[Recovered]:
         """Returns a result for each of `wanted`, in the same order."""
         for place in self._places:
-            groups: dict[Pointer, list[Wanted]] = defaultdict(list)
-            for one in self._filter_missing(wanted):
-                if pointer := place.locate(one.record, summary=one.is_summary):
-                    groups[pointer].append(one)
-            for pointer, group in groups.items():
-                self._look_in_snapshot(place, pointer, group)
+            self._look_where_recorded(place, wanted)
+            if place.is_fallback:
+                made = [Wanted(one.source, one.maker) for one in wanted if one.maker]
+                self._look_where_recorded(place, made)
         for place in self._places:
             if place.keeps_copies and (missing := self._filter_missing(wanted)):
                 self._look_everywhere(place, _group_by_id_and_digest(one.source for one in missing))
         return [self._build_result(one) for one in wanted]
+
+    def _look_where_recorded(self, place: MessageSource, wanted: Sequence[Wanted]) -> None:
+        groups: dict[Pointer, list[Wanted]] = defaultdict(list)
+        for one in self._filter_missing(wanted):
+            if pointer := place.locate(one.record, summary=one.is_summary):
+                groups[pointer].append(one)
+        for pointer, group in groups.items():
+            self._look_in_snapshot(place, pointer, group)
 
     def _filter_missing(self, wanted: Iterable[Wanted]) -> list[Wanted]:
         return [one for one in wanted if one.source not in self._found]
@@ -87,7 +94,7 @@ class MessageLocator:
             snapshot = place.load(self._thread_id, pointer)
         if snapshot:
             self._seen[place].add(snapshot.pointer)
-            self._look_at_positions(snapshot.held, [source for source, _ in group])
+            self._look_at_positions(snapshot.held, [one.source for one in group])
 
     def _look_everywhere(self, place: MessageSource, missing: _Missing) -> None:
         for snapshot in place.scan(self._thread_id):
@@ -103,7 +110,7 @@ class MessageLocator:
             message = held[source.position] if 0 <= source.position < len(held) else None
             if message is None or (message.id or None) not in (None, source.message_id):
                 moved.append(source)
-            elif self._digest(message) == source.digest:
+            elif source.digest in self._keys.digests(message):
                 self._found[source] = message
             else:
                 moved.append(source)
@@ -118,15 +125,12 @@ class MessageLocator:
             message_id = message.id or None
             if (versions := missing.get(message_id)) is None:
                 continue
-            for source in versions.pop(self._digest(message), ()):
-                self._found[source] = message
+            for digest in self._keys.digests(message):
+                self._found.update(dict.fromkeys(versions.pop(digest, ()), message))
             if not versions:
                 del missing[message_id]
             elif message_id:
                 self._altered.update(source for same in versions.values() for source in same)
-
-    def _digest(self, message: BaseMessage) -> str:
-        return self._key.digest(message).hex()
 
     def _build_result(self, wanted: Wanted) -> Recovered:
         source = wanted.source
@@ -135,6 +139,8 @@ class MessageLocator:
         if source in self._altered:
             return Recovered(source=source, status=MessageStatus.ALTERED, reason=_ALTERED)
         reason = self._explain_loss(wanted)
+        if self._has_fallback and wanted.record.location is Location.CHECKPOINT:
+            reason += " The storage has no copy."
         return Recovered(source=source, status=MessageStatus.UNAVAILABLE, reason=reason)
 
     def _explain_loss(self, wanted: Wanted) -> str:

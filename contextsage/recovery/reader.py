@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from langchain_core.messages import BaseMessage
 
 from contextsage.errors import NotFoundError
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.fingerprints import KeySet
 from contextsage.lineage import ThreadRecords, list_live
 from contextsage.records import Compaction, CompactionKind, Location, Role, Source
 from contextsage.recovery.locate import SUMMARY_POSITION, MessageLocator, Wanted
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Pointer
+from contextsage.sources.withheld import Withheld
 from contextsage.store import ProvenanceStore
 from contextsage.store.internal import RecordLog, TimedRecordLog
 
@@ -28,6 +29,24 @@ class ThreadReader:
     ) -> None:
         self.store, self.sources = store, sources
         self.record_log = TimedRecordLog(store) if timed else RecordLog(store)
+
+    def sources_of(self, thread_id: str) -> Sequence[MessageSource]:
+        """Returns the sources as the store's scope may see them for this thread.
+
+        A source knows no tenants. It is read only if a record in the scope says that the thread's
+        messages are there, which a primitive that is merely given the thread's ID cannot say.
+        """
+        scope = self.record_log.scope
+        if not scope.is_limited:
+            return self.sources
+        named = self.record_log.locations(thread_id)
+        if named and not scope.owned:
+            return self.sources
+        has_run = Location.CHECKPOINT in named
+        return [
+            one if one.location in named or (one.is_fallback and has_run) else Withheld(one)
+            for one in self.sources
+        ]
 
     def read_replaced(self, record: Compaction) -> list[Recovered]:
         """Returns the messages that a compaction replaced, an earlier summary included."""
@@ -59,7 +78,7 @@ class ThreadReader:
     def read_transcript(self, thread_id: str, pointer: Pointer) -> list[Recovered]:
         """Returns the conversation that led to a snapshot, as if it had never been compacted."""
         remnant: Sequence[BaseMessage] | None = None
-        for source in self.sources:
+        for source in self.sources_of(thread_id):
             if head := source.load(thread_id, pointer):
                 if not source.is_truncated(thread_id, head):
                     return self.restore(thread_id, head.messages)
@@ -71,7 +90,7 @@ class ThreadReader:
             )
         # No history leads back to the records, so they alone must tell what came before.
         records, history = self.load_records(thread_id), remnant or ()
-        live = list_live(history, self.load_key(records))
+        live = self.list_live(history, records)
         replaced = self._read_originals(records, records.list_last_known(pointer.namespace), ())
         return replaced + self._read_originals(records, live, history)
 
@@ -79,22 +98,26 @@ class ThreadReader:
         """Returns a history of the thread with the originals in place of its summaries."""
         # Read after the history, since a summary is recorded before it is saved.
         records = self.load_records(thread_id)
-        return self._read_originals(records, list_live(history, self.load_key(records)), history)
+        return self._read_originals(records, self.list_live(history, records), history)
 
     def load_records(self, thread_id: str) -> ThreadRecords:
         """Loads all the thread's records."""
         return ThreadRecords(self.record_log.records(thread_id))
 
-    def load_key(self, records: ThreadRecords) -> Fingerprinter | None:
-        """Loads the key that the records were made with. Without records there may be none yet."""
-        return self.record_log.fingerprinter() if records else None
+    def load_keys(self, records: ThreadRecords) -> KeySet | None:
+        """Loads the keys that the records were made with. Without records there may be none."""
+        return self.record_log.keys() if records else None
+
+    def list_live(self, history: Sequence[BaseMessage], records: ThreadRecords) -> list[Source]:
+        """Lists the messages of a history as a record would describe them."""
+        return list_live(history, self.load_keys(records), records)
 
     def find(self, wanted: Sequence[Wanted]) -> list[Recovered]:
         """Looks for messages of one thread, and returns a result for each."""
         if not wanted:
             return []
-        key = self.record_log.fingerprinter()
-        return MessageLocator(wanted[0].record.thread_id, key, self.sources).find(wanted)
+        thread_id, keys = wanted[0].record.thread_id, self.record_log.keys()
+        return MessageLocator(thread_id, keys, self.sources_of(thread_id)).find(wanted)
 
     def _read_originals(
         self, records: ThreadRecords, start: Sequence[Source], history: Sequence[BaseMessage]
@@ -120,7 +143,9 @@ def _want_summaries(makers: Sequence[Compaction], records: ThreadRecords) -> lis
     A record cannot name the checkpoint of its own summary, but a later one that replaced it does.
     """
     replacers = {
-        made.summary_id: Wanted(source.model_copy(update={"digest": made.summary_digest}), record)
+        made.summary_id: Wanted(
+            source.model_copy(update={"digest": made.summary_digest}), record, made
+        )
         for record in records
         if record.location is Location.CHECKPOINT
         for source in record.sources

@@ -55,7 +55,7 @@ def quote_mentions(reader: ThreadReader, text: str, thread_id: str) -> list[Exce
     wanted = sorted(distinct.values(), key=lambda one: one.source.ordinal)
     return [
         excerpt
-        for (source, record), found in zip(wanted, reader.find(wanted), strict=True)
+        for (source, record, _), found in zip(wanted, reader.find(wanted), strict=True)
         for excerpt in _cut_lines_around(
             found, spans[record.summary_id, source.position], record.rendering_version
         )

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from contextsage.errors import StoreError
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.marks import is_derived
 from contextsage.ingest.survey import Survey
 from contextsage.lineage import Identity, ThreadRecords, identify
-from contextsage.records import Compaction, Problem, ProblemKind, Source, Verification
+from contextsage.records import Compaction, Location, Problem, ProblemKind, Source, Verification
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
@@ -58,15 +58,15 @@ def verify_threads(
 def _verify_thread(reader: ThreadReader, thread_id: str) -> tuple[list[Problem], list[str | None]]:
     """Returns what was found, and for each recorded message why it was not checked, or None."""
     records = reader.load_records(thread_id)
-    comparison = _Comparison(thread_id, records, reader.load_key(records))
-    for source in reader.sources:
+    comparison = _Comparison(thread_id, records, reader.load_keys(records))
+    for source in reader.sources_of(thread_id):
         comparison.scan(source)
     compactions = reader.read_compactions(records)
     # The thread may have been compacted, or erased, since the records were read.
     latest = reader.load_records(thread_id)
-    key, epoch = reader.record_log.key_and_epoch(thread_id)
+    keys, epoch = reader.record_log.keys_and_epoch(thread_id)
     problems = [
-        *comparison.report_unrecorded(latest, key, epoch),
+        *comparison.report_unrecorded(latest, keys, epoch),
         *comparison.report_mismatches(compactions),
     ]
     return problems, comparison.list_reasons(compactions)
@@ -88,12 +88,13 @@ class _Comparison:
     snapshot that a record names was tampered with, even if another still has the right one.
     """
 
-    def __init__(self, thread_id: str, records: ThreadRecords, key: Fingerprinter | None) -> None:
-        self._thread_id, self._records, self._key = thread_id, records, key
+    def __init__(self, thread_id: str, records: ThreadRecords, keys: KeySet | None) -> None:
+        self._thread_id, self._records, self._keys = thread_id, records, keys
         self._surveys: list[tuple[MessageSource, Survey]] = []
         self._built_on = {parent for record in records for parent in record.parent_ids}
         self._changed_sources: set[Source] = set()
         self._changed_summaries: set[str] = set()
+        self._in_history: set[str | None] = set()
         # By summary ID: the summaries and folds in the snapshot that the record names, and those
         # in each snapshot that follows it by one step and has lost all the record's sources.
         self._derived_before: dict[str, set[Identity]] = {}
@@ -108,19 +109,24 @@ class _Comparison:
         survey = Survey(source, self._thread_id)
         for snapshot in source.scan(self._thread_id):
             survey.add(snapshot)
-            self._compare(snapshot, made_from[snapshot.pointer], made_from[snapshot.parent])
+            replacing, new = made_from[snapshot.pointer], made_from[snapshot.parent]
+            self._compare(snapshot, replacing, new, is_copy=source.is_fallback)
+            if not source.is_fallback:
+                self._in_history.update(one.id for one in snapshot.held if is_derived(one))
         self._surveys.append((source, survey))
 
     def report_unrecorded(
-        self, records: ThreadRecords, key: Fingerprinter | None, epoch: Epoch
+        self, records: ThreadRecords, keys: KeySet | None, epoch: Epoch
     ) -> Iterator[Problem]:
         """Yields a problem for each summary that was seen and is not among `records`.
 
         Erasure leaves the checkpoints, and the summaries from before it are meant to have none.
         """
+        reported = set()
         for source, survey in self._surveys:
             for message, pointers in survey.list_appearances(epoch):
-                if not (key and records.record_of(message.id, key.digest(message).hex())):
+                if not (records.find_maker(message, keys) or identify(message) in reported):
+                    reported.add(identify(message))
                     detail = f"{source.describe(pointers[0])} holds a summary that has no record"
                     yield self._make_problem(ProblemKind.UNRECORDED, message.id or None, detail)
 
@@ -131,7 +137,7 @@ class _Comparison:
             if summary.status is MessageStatus.ALTERED or summary_id in self._changed_summaries:
                 detail = "the summary does not match its digest"
                 yield self._make_problem(ProblemKind.ALTERED, summary_id, detail)
-            elif summary.status is MessageStatus.UNAVAILABLE and self._was_removed(summary_id):
+            elif self._is_absent(summary_id, summary) and self._was_removed(summary_id):
                 detail = "the next checkpoint holds neither the summary nor what it replaced"
                 yield self._make_problem(ProblemKind.ALTERED, summary_id, detail)
             elif self._was_never_saved(summary_id, summary) and not is_superseded:
@@ -158,15 +164,23 @@ class _Comparison:
         return list(reasons.values())
 
     def _compare(
-        self, snapshot: Snapshot, replacing: list[Compaction], new: list[Compaction]
+        self,
+        snapshot: Snapshot,
+        replacing: list[Compaction],
+        new: list[Compaction],
+        *,
+        is_copy: bool,
     ) -> None:
         """Checks the records that were made from this snapshot, and those made from its parent."""
-        if self._key is None or not (replacing or new):
+        if self._keys is None or not (replacing or new):
             return
         derived = {identify(one) for one in snapshot.held if is_derived(one)}
-        self._derived_before |= {record.summary_id: derived for record in replacing}
-        digests = [(one.id or None, self._key.digest(one).hex()) for one in snapshot.held]
-        held, ids = set(digests), {message_id for message_id, _ in digests if message_id}
+        if is_copy:
+            new = replacing
+        else:
+            self._derived_before |= {record.summary_id: derived for record in replacing}
+        held = {(one.id or None, its) for one in snapshot.held for its in self._keys.digests(one)}
+        ids = {message_id for message_id, _ in held if message_id}
 
         def holds(source: Source) -> bool:
             return (source.message_id, source.digest) in held or (None, source.digest) in held
@@ -179,15 +193,21 @@ class _Comparison:
             if record.summary_id in ids and (record.summary_id, record.summary_digest) not in held:
                 self._changed_summaries.add(record.summary_id)
             is_plain_step = not (snapshot.replayed or snapshot.is_update or record.superseded)
-            if is_plain_step and not any(map(holds, record.sources)):
+            if is_plain_step and not is_copy and not any(map(holds, record.sources)):
                 self._derived_after[record.summary_id].append(derived)
+
+    def _is_absent(self, summary_id: str, summary: Recovered) -> bool:
+        """Says whether no history holds a summary. A copy in the storage does not count."""
+        if summary.message is None or self._records.by_id[summary_id].location is Location.STORAGE:
+            return summary.status is MessageStatus.UNAVAILABLE
+        return summary.message.id == summary_id and summary_id not in self._in_history
 
     def _was_never_saved(self, summary_id: str, summary: Recovered) -> bool:
         """Says whether a summary is absent, and not just because it was pruned.
 
         It may have been if the sources' snapshot is gone too, or if a later record builds on it.
         """
-        if summary.status is not MessageStatus.UNAVAILABLE or summary_id in self._built_on:
+        if not self._is_absent(summary_id, summary) or summary_id in self._built_on:
             return False
         return summary_id in self._derived_before or self._records.by_id[summary_id].superseded
 

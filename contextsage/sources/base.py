@@ -47,6 +47,8 @@ class Snapshot(NamedTuple):
     """Names the graph's nodes that run next, as far as the source knows them."""
     is_update: bool = False
     """Says whether a program wrote this snapshot from outside the graph."""
+    metadata: Mapping[str, Any] = MappingProxyType({})
+    """Holds the named values of the run that wrote it."""
 
     @property
     def held(self) -> list[BaseMessage]:
@@ -76,11 +78,17 @@ class MessageSource(Protocol):
     """Is the location that a record gives if this source holds its messages."""
     keeps_copies: bool
     """Says whether a message is in many snapshots, so that a scan may find a missing one."""
+    is_fallback: bool = False
+    """Says whether it holds second copies, for the records of any location."""
     why_missing: str = "it was deleted or expired"
     """Gives the likely reason why a snapshot is missing, as the end of a sentence."""
 
     def list_threads(self) -> set[str]:
         """Returns the IDs of the threads, as far as the source can name them."""
+
+    def find_threads(self, labels: Mapping[str, str]) -> set[str]:
+        """Returns the threads in which a run had all these values, as far as the source knows."""
+        return set()
 
     def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
         """Names the snapshot that should hold the messages which `record` replaced.

@@ -1,6 +1,7 @@
 """Reads a thread's messages from a LangGraph checkpointer."""
 
-from collections.abc import Awaitable, Callable, Iterator
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, partial
@@ -26,6 +27,9 @@ T = TypeVar("T")
 PAGE_SIZE = 200
 
 _READ = "read the checkpointer"
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
+_PLAIN_NAME = re.compile(r"\w+", re.ASCII)  # SQLite's saver reads other names as paths, or fails
+_OWN_METADATA = frozenset({"source", "step", "parents"})  # LangGraph writes these over a run's
 _TRIGGER = "branch:to:"  # a channel of this name holds a value when its node is due
 
 _NO_THREAD = (
@@ -56,6 +60,13 @@ class CheckpointSource(MessageSource):
         if named is None:
             return {thread_of(saved.config) for saved in self._list_all(None)}
         return set(named)
+
+    def find_threads(self, labels: Mapping[str, str]) -> set[str]:
+        if not _OWN_METADATA.isdisjoint(labels):
+            return set()
+        # A saver may ignore a filter that it has no index for.
+        found = (one for wanted in _list_filters(labels) for one in self._list_all(None, wanted))
+        return {thread_of(one.config) for one in found if _has_labels(one.metadata, labels)}
 
     def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
         if record.location is not self.location:
@@ -126,10 +137,14 @@ class CheckpointSource(MessageSource):
             return None
         return saved
 
-    def _list_all(self, config: RunnableConfig | None) -> Iterator[CheckpointTuple]:
-        listing = Listing(
-            partial(self._list_page, config), lambda *key: self._get(*key) is not None
-        )
+    def _list_all(
+        self, config: RunnableConfig | None, wanted: dict[str, Any] | None = None
+    ) -> Iterator[CheckpointTuple]:
+        def is_listable(thread_id: str, pointer: Pointer) -> bool:
+            saved = self._get(thread_id, pointer)
+            return saved is not None and dict(saved.metadata).items() >= (wanted or {}).items()
+
+        listing = Listing(partial(self._list_page, config, wanted=wanted), is_listable)
         # A shallow saver on PostgreSQL fails on `before`.
         return listing.read(PAGE_SIZE, may_page=not self._is_shallow)
 
@@ -143,12 +158,18 @@ class CheckpointSource(MessageSource):
         return self.load(thread_of(saved.config), pointer)
 
     def _list_page(
-        self, config: RunnableConfig | None, before: RunnableConfig | None, limit: int
+        self,
+        config: RunnableConfig | None,
+        before: RunnableConfig | None,
+        limit: int,
+        wanted: dict[str, Any] | None = None,
     ) -> list[CheckpointTuple]:
-        async def alist() -> list[CheckpointTuple]:
-            return [saved async for saved in self._saver.alist(config, before=before, limit=limit)]
+        options: dict[str, Any] = {"filter": wanted, "before": before, "limit": limit}
 
-        return self._read(lambda: list(self._saver.list(config, before=before, limit=limit)), alist)
+        async def alist() -> list[CheckpointTuple]:
+            return [saved async for saved in self._saver.alist(config, **options)]
+
+        return self._read(lambda: list(self._saver.list(config, **options)), alist)
 
     def _read_snapshot(self, saved: CheckpointTuple) -> Snapshot:
         checkpoint = saved.checkpoint
@@ -174,6 +195,7 @@ class CheckpointSource(MessageSource):
                 if name == START or name.startswith(_TRIGGER)
             ],
             is_update=saved.metadata.get("source") == "update",
+            metadata=saved.metadata,
         )
 
     def _read(self, call: Callable[[], T], acall: Callable[[], Awaitable[T]]) -> T:
@@ -193,6 +215,19 @@ class CheckpointSource(MessageSource):
             from contextsage.sources.deltas import build_replayer
 
             return build_replayer(self._saver)
+
+
+def _list_filters(labels: Mapping[str, str]) -> list[dict[str, Any] | None]:
+    """One label narrows a search enough. It is text, but the run may have had a number."""
+    plain = [(name, value) for name, value in labels.items() if _PLAIN_NAME.fullmatch(name)]
+    if not plain:
+        return [None]
+    name, value = plain[0]
+    return [{name: one} for one in (value, *([int(value)] if _NUMBER.fullmatch(value) else []))]
+
+
+def _has_labels(metadata: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
+    return all(name in metadata and str(metadata[name]) == labels[name] for name in labels)
 
 
 def _config(**fields: str | None) -> RunnableConfig:

@@ -1,10 +1,10 @@
-"""Opens a LangGraph checkpoint database from its address."""
+"""Opens the database of a LangGraph checkpointer or store from its address."""
 
 import os
 import sqlite3
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -15,12 +15,45 @@ from contextsage.errors import CheckpointError
 if TYPE_CHECKING:
     from langgraph.checkpoint.base import BaseCheckpointSaver
     from langgraph.checkpoint.serde.base import SerializerProtocol
+    from langgraph.store.base import BaseStore
 
 Access = Literal["read", "change", "create"]
 
 _WAIT_SECONDS = 5
-_SUBJECT = "the checkpoints"
-_POSTGRES_COLUMNS = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('checkpoints')"
+_POSTGRES_COLUMNS = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s)"
+
+
+class _Kind(NamedTuple):
+    """Names one of the two kinds of database."""
+
+    table: str
+    noun: str
+    subject: str
+
+
+_CHECKPOINTS = _Kind("checkpoints", "checkpoint", "the checkpoints")
+_STORAGE = _Kind("store", "storage", "the storage")
+
+
+class _Open(NamedTuple):
+    """Holds a connection to SQLite or to PostgreSQL."""
+
+    connection: Any
+    location: str
+    file: sqlite3.Connection | None
+    columns: set[str]
+
+
+class StorageDatabase(NamedTuple):
+    """Holds an open LangGraph store, and the connection to its file if it is on SQLite."""
+
+    store: "BaseStore"
+    location: str
+    file: sqlite3.Connection | None
+
+    def purge(self) -> bool:
+        """Tries to get deleted rows out of the database's files, and returns whether they are."""
+        return self.file is not None and purge_deleted_rows(self.file)
 
 
 class CheckpointDatabase(NamedTuple):
@@ -42,12 +75,63 @@ class CheckpointDatabase(NamedTuple):
         return self.file is not None and purge_deleted_rows(self.file)
 
 
-def open_checkpoints(address: str, access: Access) -> AbstractContextManager[CheckpointDatabase]:
+@contextmanager
+def open_checkpoints(address: str, access: Access) -> Iterator[CheckpointDatabase]:
     """Opens the checkpointer at a SQLite path or URL, or at a PostgreSQL URL."""
-    database = read_address(address, _SUBJECT)
-    if database.server is None:
-        return _open_sqlite(database.file, database.location, access)
-    return _open_postgres(database.server, database.location, access)
+    with _connect(address, access, _CHECKPOINTS) as (connection, location, file, columns):
+        from contextsage.sources.encryption import DecryptingSerializer
+
+        if file:
+            from langgraph.checkpoint.sqlite import SqliteSaver
+
+            yield CheckpointDatabase(
+                SqliteSaver(file, serde=DecryptingSerializer()), location, file
+            )
+            return
+        from langgraph.checkpoint.postgres import PostgresSaver
+
+        is_shallow = "checkpoint" in columns and "checkpoint_id" not in columns
+        if access == "create" and is_shallow:
+            raise CheckpointError(
+                f"the database at {location} belongs to a shallow checkpointer, "
+                "which would not keep the replaced messages: name another one"
+            )
+        open_saver = _open_shallow_saver if is_shallow else PostgresSaver
+        saver = open_saver(connection, serde=DecryptingSerializer())
+        if access == "create":
+            saver.setup()
+        yield CheckpointDatabase(saver, location, is_shallow=is_shallow)
+
+
+@contextmanager
+def open_storage(address: str, access: Access) -> Iterator[StorageDatabase]:
+    """Opens an existing LangGraph store at a SQLite path or URL, or at a PostgreSQL URL."""
+    with _connect(address, access, _STORAGE) as (connection, location, file, _):
+        if file:
+            from langgraph.store.sqlite import SqliteStore
+
+            file.isolation_level = None  # the store begins its own transactions
+            store = SqliteStore(file)
+            store.is_setup = True  # the agent's own release migrates it
+            yield StorageDatabase(store, location, file)
+        else:
+            from langgraph.store.postgres import PostgresStore
+
+            yield StorageDatabase(PostgresStore(connection), location, None)
+
+
+@contextmanager
+def _connect(address: str, access: Access, kind: _Kind) -> Iterator[_Open]:
+    database = read_address(address, kind.subject)
+    with (
+        _open_sqlite(database.file, database.location, access, kind)
+        if database.server is None
+        else _open_postgres(database.server, database.location, kind)
+    ) as opened:
+        if access != "create" and not opened.columns:
+            location = opened.location
+            raise CheckpointError(f"the database at {location} has no LangGraph {kind.noun} tables")
+        yield opened
 
 
 class _AlreadySetUp(sqlite3.Connection):
@@ -58,11 +142,11 @@ class _AlreadySetUp(sqlite3.Connection):
 
 
 @contextmanager
-def _open_sqlite(path: Path | None, location: str, access: Access) -> Iterator[CheckpointDatabase]:
+def _open_sqlite(path: Path | None, location: str, access: Access, kind: _Kind) -> Iterator[_Open]:
     if access != "create" and not (path and path.is_file()):
-        raise CheckpointError(f"there is no checkpoint database at {location}")
+        raise CheckpointError(f"there is no {kind.noun} database at {location}")
     with (
-        _translate_errors(location, sqlite3.Error),
+        _translate_errors(location, sqlite3.Error, kind),
         closing(
             sqlite3.connect(
                 sqlite_uri(path, _sqlite_mode(path, access)) if path else ":memory:",
@@ -74,15 +158,8 @@ def _open_sqlite(path: Path | None, location: str, access: Access) -> Iterator[C
         ) as connection,
     ):
         connection.execute(f"PRAGMA query_only = {access == 'read'}")
-        columns = connection.execute("PRAGMA table_info(checkpoints)").fetchall()
-        if access != "create" and not columns:
-            raise _no_checkpoints(location)
-        from langgraph.checkpoint.sqlite import SqliteSaver
-
-        from contextsage.sources.encryption import DecryptingSerializer
-
-        saver = SqliteSaver(connection, serde=DecryptingSerializer())
-        yield CheckpointDatabase(saver, location, connection)
+        columns = connection.execute(f"PRAGMA table_info({kind.table})").fetchall()
+        yield _Open(connection, location, connection, {name for _, name, *_ in columns})
 
 
 def _sqlite_mode(path: Path, access: Access) -> str:
@@ -95,45 +172,29 @@ def _sqlite_mode(path: Path, access: Access) -> str:
 
 
 @contextmanager
-def _open_postgres(
-    server: Mapping[str, str], location: str, access: Access
-) -> Iterator[CheckpointDatabase]:
+def _open_postgres(server: Mapping[str, str], location: str, kind: _Kind) -> Iterator[_Open]:
     try:
+        import langgraph.checkpoint.postgres  # noqa: F401
         import psycopg
-        from langgraph.checkpoint.postgres import PostgresSaver
         from psycopg.conninfo import make_conninfo
         from psycopg.rows import dict_row
     except ImportError as error:
         raise CheckpointError(
             "PostgreSQL needs psycopg: install ContextSage with its `postgres` extra"
         ) from error
-    from contextsage.sources.encryption import DecryptingSerializer
-
     try:
         settings = make_conninfo("", **{"connect_timeout": str(_WAIT_SECONDS), **server})
     except (psycopg.ProgrammingError, TypeError, UnicodeError):  # its text can quote a password
-        raise unreadable_address(_SUBJECT) from None
+        raise unreadable_address(kind.subject) from None
     with (
-        _translate_errors(location, psycopg.Error),
+        _translate_errors(location, psycopg.Error, kind),
         # Prepared statements would not survive PgBouncer.
         psycopg.connect(
             settings, autocommit=True, prepare_threshold=None, row_factory=dict_row
         ) as connection,
     ):
-        columns = {row["attname"] for row in connection.execute(_POSTGRES_COLUMNS)}
-        is_shallow = "checkpoint" in columns and "checkpoint_id" not in columns
-        if access != "create" and not columns:
-            raise _no_checkpoints(location)
-        if access == "create" and is_shallow:
-            raise CheckpointError(
-                f"the database at {location} belongs to a shallow checkpointer, "
-                "which would not keep the replaced messages: name another one"
-            )
-        open_saver = _open_shallow_saver if is_shallow else PostgresSaver
-        saver = open_saver(connection, serde=DecryptingSerializer())
-        if access == "create":
-            saver.setup()
-        yield CheckpointDatabase(saver, location, is_shallow=is_shallow)
+        columns = {row["attname"] for row in connection.execute(_POSTGRES_COLUMNS, [kind.table])}
+        yield _Open(connection, location, None, columns)
 
 
 def _open_shallow_saver(connection: Any, serde: "SerializerProtocol") -> Any:
@@ -151,12 +212,8 @@ def _open_shallow_saver(connection: Any, serde: "SerializerProtocol") -> Any:
         return ErasableShallowSaver(connection, serde=serde)
 
 
-def _no_checkpoints(location: str) -> CheckpointError:
-    return CheckpointError(f"the database at {location} has no LangGraph checkpoint tables")
-
-
 @contextmanager
-def _translate_errors(location: str, driver_error: type[Exception]) -> Iterator[None]:
+def _translate_errors(location: str, driver_error: type[Exception], kind: _Kind) -> Iterator[None]:
     """Raises a `CheckpointError` that quotes the driver, also where recovery has left it out."""
     try:
         yield
@@ -165,4 +222,4 @@ def _translate_errors(location: str, driver_error: type[Exception]) -> Iterator[
         if not isinstance(cause, driver_error):
             raise
         reason = str(cause).strip().partition("\n")[0]
-        raise CheckpointError(f"cannot use the checkpoints at {location}: {reason}") from error
+        raise CheckpointError(f"cannot use {kind.subject} at {location}: {reason}") from error

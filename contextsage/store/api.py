@@ -1,12 +1,14 @@
 """Defines `ProvenanceStore`, the store's public interface."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from datetime import datetime, timedelta
 from typing import Self, TextIO, TypeVar
 from uuid import UUID
 
 from contextsage._util.workers import async_twin
 from contextsage.errors import ConfigurationError
+from contextsage.formats.labels import Labels, LabelValue
 from contextsage.records import (
     Compaction,
     Erasure,
@@ -14,23 +16,29 @@ from contextsage.records import (
     Finding,
     FindingKind,
     Head,
+    KeyRotation,
+    LabelErasure,
     Page,
     Pruning,
     Source,
+    Stats,
     Thread,
     Trace,
     Upgrade,
     Verification,
 )
-from contextsage.store import erase
+from contextsage.store import rotate
 from contextsage.store.db.connect import Address
 from contextsage.store.db.database import Database
-from contextsage.store.erase import PruneProgress
+from contextsage.store.db.key_sources import Key, OldKeys
+from contextsage.store.erase import Eraser, PruneProgress
 from contextsage.store.export import Format, export_records
 from contextsage.store.integrity import verify
-from contextsage.store.queries import facts, findings, history, threads, traces
+from contextsage.store.queries import facts, findings, history, stats, threads, traces
 from contextsage.store.queries.paging import DEFAULT_LIMIT, Filters, PageRequest
+from contextsage.store.queries.scope import EVERY_THREAD, Scope, as_pairs
 
+S = TypeVar("S", bound="ProvenanceStore")
 T = TypeVar("T")
 
 ThreadId = str | UUID | int
@@ -41,17 +49,24 @@ class ProvenanceStore:
 
     `database` is a URL, the path of a SQLite file or a SQLAlchemy engine. It defaults to
     `CONTEXTSAGE_DATABASE_URL`, else `./.contextsage/provenance.db`. `key` defaults to
-    `CONTEXTSAGE_KEY`, else, on SQLite, to a file beside the database. Nothing is opened until it
-    is needed, and only a write creates anything. Threads may share one store.
+    `CONTEXTSAGE_KEY`, else, on SQLite, to a file beside the database. It may be a `SecretStr` or a
+    function. `old_keys`, by default `CONTEXTSAGE_OLD_KEYS`, are the keys that it replaces. Nothing
+    is opened until it is needed, and only a write creates anything. Threads may share one store.
+
+    `labels=` keeps the records that have all those labels. Where a method works on whole threads,
+    it keeps the threads that have such a record.
 
     Each method that does I/O has an async twin whose name begins with `a`.
     """
 
-    def __init__(self, database: Address = None, *, key: str | bytes | None = None) -> None:
-        self._database = Database(database, key)
+    def __init__(
+        self, database: Address = None, *, key: Key | None = None, old_keys: OldKeys | None = None
+    ) -> None:
+        self._database, self._scope = Database(database, key, old_keys), EVERY_THREAD
 
     def __repr__(self) -> str:
-        return f"ProvenanceStore({self.location!r})"
+        scope = f".scoped(**{dict(self._scope.owned)!r})" if self._scope.owned else ""
+        return f"ProvenanceStore({self.location!r}){scope}"
 
     def __enter__(self) -> Self:
         return self
@@ -74,6 +89,14 @@ class ProvenanceStore:
     def _lane(self) -> str:
         return self.location
 
+    def scoped(self, /, **labels: LabelValue) -> Self:
+        """Returns a store that sees and changes only the threads that belong to these labels.
+
+        A thread belongs to a label if a record has it, and none has another value under its name.
+        What the scoped store records gets the labels. It shares this store's connections.
+        """
+        return with_scope(self, self._scope.own(labels))
+
     def close(self) -> None:
         """Closes the store's own connections. An engine that was handed in is left open."""
         self._database.close()
@@ -92,12 +115,13 @@ class ProvenanceStore:
         unsourced: bool = False,
         failed: bool = False,
         flagged: bool = False,
+        labels: Labels | None = None,
         limit: int | None = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Page[Thread]:
         """Lists the threads that have a record which meets the filters of `history`, by ID."""
         paging = PageRequest("threads", limit, cursor, threads.THREAD_ORDER)
-        filters = Filters(since, until, unsourced, failed, flagged)
+        filters = Filters(since, until, unsourced, failed, flagged, as_pairs(labels), self._scope)
         return self._read_page(threads.list_threads, optional_id_text(thread_id), filters, paging)
 
     def history(
@@ -109,6 +133,7 @@ class ProvenanceStore:
         unsourced: bool = False,
         failed: bool = False,
         flagged: bool = False,
+        labels: Labels | None = None,
         include_superseded: bool = False,
         limit: int | None = None,
         cursor: str | None = None,
@@ -121,7 +146,7 @@ class ProvenanceStore:
         keeps it too.
         """
         paging = PageRequest("history", limit, cursor, history.HISTORY_ORDER)
-        filters = Filters(since, until, unsourced, failed, flagged)
+        filters = Filters(since, until, unsourced, failed, flagged, as_pairs(labels), self._scope)
         name = id_text(thread_id)
         return self._read_page(history.list_history, name, filters, include_superseded, paging)
 
@@ -148,6 +173,7 @@ class ProvenanceStore:
         kind: FindingKind | str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        labels: Labels | None = None,
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Finding]:
@@ -156,8 +182,27 @@ class ProvenanceStore:
         Without a `limit`, a page has all the findings of one thread, or 50 across threads.
         """
         paging = PageRequest("findings", _limit(limit, thread_id), cursor, findings.FINDING_ORDER)
-        wanted = optional_id_text(thread_id), findings.code_of_kind(kind), Filters(since, until)
+        filters = Filters(since, until, labels=as_pairs(labels), scope=self._scope)
+        wanted = optional_id_text(thread_id), findings.code_of_kind(kind), filters
         return self._read_page(findings.list_findings, *wanted, paging)
+
+    def stats(
+        self,
+        by: str = "model",
+        *,
+        thread_id: ThreadId | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        labels: Labels | None = None,
+    ) -> list[Stats]:
+        """Adds the records up `by` "model", "prompt", "day", "producer" or a label's name.
+
+        Superseded records are left out. Write "label:model" for a label with one of those names.
+        """
+        filters = Filters(since, until, labels=as_pairs(labels), scope=self._scope)
+        wanted = stats.choose_grouping(by), optional_id_text(thread_id), filters
+        with self._database.reading() as connection:
+            return [] if connection is None else stats.add_up(connection, *wanted)
 
     def lineage(
         self,
@@ -179,6 +224,7 @@ class ProvenanceStore:
         text: str,
         thread_id: ThreadId | None = None,
         *,
+        labels: Labels | None = None,
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[Trace]:
@@ -189,40 +235,59 @@ class ProvenanceStore:
         if not isinstance(text, str):
             raise ConfigurationError(f"text must be a str, not {type(text).__name__}")
         paging = PageRequest("traces", _limit(limit, thread_id), cursor, traces.TRACE_ORDER)
-        return traces.trace(self._database, text, optional_id_text(thread_id), paging)
+        scope = self._scope.carry(labels)
+        return traces.trace(self._database, text, optional_id_text(thread_id), scope, paging)
 
     def verify(
-        self, thread_id: ThreadId | None = None, *, heads: Iterable[Head] = ()
+        self,
+        thread_id: ThreadId | None = None,
+        *,
+        heads: Iterable[Head] = (),
+        labels: Labels | None = None,
     ) -> Verification:
         """Checks that no row was changed, removed, inserted or moved, in one thread or in all.
 
         Only `heads` that were exported earlier can reveal a removed tail or thread.
         """
-        return verify.verify(self._database, optional_id_text(thread_id), heads)
+        scope = self._scope.carry(labels)
+        return verify.verify(self._database, optional_id_text(thread_id), scope, heads)
 
     def heads(
         self,
         *,
         thread_id: ThreadId | None = None,
+        labels: Labels | None = None,
         limit: int | None = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Page[Head]:
         """Lists the end of each thread's chain. Keep these out of the database writers' reach."""
         paging = PageRequest("heads", limit, cursor, threads.THREAD_ORDER)
-        return self._read_page(threads.list_heads, optional_id_text(thread_id), paging)
+        scope = self._scope.carry(labels)
+        return self._read_page(threads.list_heads, optional_id_text(thread_id), scope, paging)
 
     def forget(self, thread_id: ThreadId) -> Erasure:
         """Erases a thread's records, and leaves a tombstone. Its checkpoints remain."""
-        return erase.forget(self._database, id_text(thread_id))
+        return Eraser(self._database, self._scope).forget(id_text(thread_id))
+
+    def forget_labelled(self, labels: Labels, *, dry_run: bool = False) -> LabelErasure:
+        """Forgets every thread that has a record with all the labels, such as one user's."""
+        return Eraser(self._database, self._scope).forget_labelled(labels, dry_run)
 
     def prune(
-        self, older_than: timedelta, *, dry_run: bool = False, progress: PruneProgress | None = None
+        self,
+        older_than: timedelta,
+        *,
+        dry_run: bool = False,
+        progress: PruneProgress | None = None,
+        labels: Labels | None = None,
     ) -> Pruning:
         """Forgets the threads that have had no compaction for `older_than`.
 
         After each, `progress` is called with the thread, the number done and the total.
         """
-        return erase.prune(self._database, older_than, dry_run, progress)
+        return Eraser(self._database, self._scope.carry(labels)).prune(
+            older_than, dry_run, progress
+        )
 
     def export(
         self,
@@ -235,14 +300,23 @@ class ProvenanceStore:
         unsourced: bool = False,
         failed: bool = False,
         flagged: bool = False,
+        labels: Labels | None = None,
     ) -> int:
         """Writes the records that meet the filters of `history`, and returns their number."""
-        filters = Filters(since, until, unsourced, failed, flagged)
+        filters = Filters(since, until, unsourced, failed, flagged, as_pairs(labels), self._scope)
         return export_records(self._database, file, format, optional_id_text(thread_id), filters)
 
     def upgrade(self) -> Upgrade:
         """Creates the schema, or brings it up to date."""
-        return self._database.upgrade()
+        return self._whole_database("upgrade").upgrade()
+
+    def rotate_key(self, *, progress: rotate.RotationProgress | None = None) -> KeyRotation:
+        """Makes `key` the one to write with, and seals under it all that the `old_keys` made.
+
+        Give every worker both keys first. A store that made its own key makes the new one too.
+        If it is stopped, run it again. `progress` is called with the number sealed so far.
+        """
+        return rotate.rotate_key(self._whole_database("rotate_key"), progress)
 
     aclose = async_twin(close)
     aexists = async_twin(exists)
@@ -259,6 +333,14 @@ class ProvenanceStore:
     aprune = async_twin(prune)
     aexport = async_twin(export)
     aupgrade = async_twin(upgrade)
+    astats = async_twin(stats)
+    aforget_labelled = async_twin(forget_labelled)
+    arotate_key = async_twin(rotate_key)
+
+    def _whole_database(self, action: str) -> Database:
+        if self._scope.is_limited:
+            raise ConfigurationError(f"{action} changes the whole store, so a scoped one refuses")
+        return self._database
 
     def _read_page(self, query: Callable[..., Page[T]], *arguments: object) -> Page[T]:
         with self._database.reading() as connection:
@@ -269,7 +351,7 @@ class ProvenanceStore:
     ) -> T:
         with self._database.reading() as connection:
             record = history.find_record(
-                connection, id_text(summary_id), optional_id_text(thread_id)
+                connection, id_text(summary_id), optional_id_text(thread_id), self._scope
             )
             return query(connection, record, *rest)
 
@@ -282,6 +364,23 @@ def _limit(limit: int | None, thread_id: ThreadId | None) -> int | None:
 def database_of(store: ProvenanceStore) -> Database:
     """Returns a store's database to `RecordLog`. Unlike a method, this is not public."""
     return store._database
+
+
+def scope_of(store: ProvenanceStore) -> Scope:
+    """Returns the threads that a store sees."""
+    return store._scope
+
+
+def with_scope(store: S, scope: Scope) -> S:
+    """Returns a store on the same connections that sees the threads of `scope`."""
+    view = copy(store)
+    view._scope = scope
+    return view
+
+
+def with_labels(store: S, labels: Labels | None) -> S:
+    """Narrows a store to the threads that have a record with the labels."""
+    return with_scope(store, store._scope.carry(labels))
 
 
 def id_text(identifier: ThreadId) -> str:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, insert, select
 
 from contextsage._util.workers import computing, stop_if_cancelled
-from contextsage.errors import StoreError, StoreKeyError
+from contextsage.errors import ConfigurationError, StoreError, StoreKeyError
 from contextsage.formats.fingerprints import FINGERPRINT_VERSION, Fingerprinter
+from contextsage.formats.labels import read_labels
 from contextsage.records import Compaction, Disposition, FactKind, Finding, Role
 from contextsage.store.db import codes, tables
 from contextsage.store.db.backend import Columns
@@ -17,7 +18,8 @@ from contextsage.store.db.database import Database
 from contextsage.store.db.tables import compactions
 from contextsage.store.integrity import chain
 from contextsage.store.queries.erasures import read_erasures
-from contextsage.store.queries.threads import last_link, thread_row
+from contextsage.store.queries.scope import EVERY_THREAD, Scope, thread_row
+from contextsage.store.queries.threads import last_link
 
 _COPIED_FIELDS = (
     "summary_id",
@@ -54,6 +56,14 @@ _RECORDED = select(compactions.c.summary_id).where(
 
 class ErasedError(StoreError):
     """The thread was erased after the compaction began."""
+
+
+class OutOfScopeError(StoreError):
+    """A scoped store was asked to write to a thread that is not its own."""
+
+
+class StaleKeyError(StoreKeyError):
+    """The entry was made under another key than the store's, as when that was just rotated."""
 
 
 class SourceEntry(NamedTuple):
@@ -95,20 +105,24 @@ class Entry(NamedTuple):
     """If it is given, the entry is refused unless the thread has this many tombstones."""
 
 
-def append(database: Database, entries: Sequence[Entry]) -> None:
+def append(database: Database, entries: Sequence[Entry], scope: Scope = EVERY_THREAD) -> None:
     """Records one thread's entries in one transaction, skipping any that is recorded already."""
     if not entries:
         return
     thread_id = entries[0].compaction.thread_id
     if any(entry.compaction.thread_id != thread_id for entry in entries):
         raise StoreError("the entries of one transaction must belong to one thread")
+    if not all(entry.compaction.labels.items() >= set(scope.owned) for entry in entries):
+        raise OutOfScopeError("the record's labels are not those of the store's scope")
     # All that can be done before the lock is taken, is.
     with computing():
         prepared = [(compaction_row(entry), part_rows(entry)) for entry in entries]
-    with database.writing() as (connection, key):
-        database.backend.lock(connection, codes.id_key(thread_id))
+    with database.writing() as (connection, keys):
+        database.backend.lock(connection, thread_key := codes.id_key(thread_id))
+        if not scope.holds(connection, thread_key) and thread_row(connection, thread_key):
+            raise OutOfScopeError(f"thread {thread_id!r} is outside the store's scope")
         # An erasure holds the same lock, so it is either seen here or removes these rows.
-        epoch = len(read_erasures(connection, key, thread_id))
+        epoch = len(read_erasures(connection, keys, thread_id))
         if any(entry.epoch not in (None, epoch) for entry in entries):
             raise ErasedError(f"thread {thread_id!r} was erased after these messages were read")
         thread = _open_thread(connection, thread_id)
@@ -117,7 +131,7 @@ def append(database: Database, entries: Sequence[Entry]) -> None:
             if connection.scalar(_RECORDED, row) == row["summary_id"]:
                 continue
             row["sequence"], row["previous_hash"] = codes.check_type(int, link[0]) + 1, link[1]
-            row["hash"] = _hash_record(key, thread, row, parts)
+            row["hash"] = _hash_record(keys.current, thread, row, parts)
             connection.execute(_NEW_RECORD, row)
             record = (row["thread_key"], row["sequence"])
             for table in tables.PARTS:
@@ -153,7 +167,7 @@ def _hash_record(
     key: Fingerprinter, thread: Mapping[Any, Any], row: Mapping[str, Any], parts: chain.Parts
 ) -> bytes:
     if row["key_id"] != key.key_id:
-        raise StoreKeyError(
+        raise StaleKeyError(
             f"the record was made with key ID {row['key_id']}, but the store's is {key.key_id}"
         )
     try:
@@ -272,16 +286,11 @@ def _finding_rows(findings: Sequence[Finding]) -> Columns:
 
 
 def _label_rows(labels: Mapping[str, str]) -> Columns:
-    _check_ids([*labels, *labels.values()])
-    if len(labels) > tables.MAX_LABELS:
-        raise StoreError(f"more than {tables.MAX_LABELS} labels cannot be stored")
-    for name, value in labels.items():
-        if len(name) > tables.MAX_LABEL_NAME or len(value) > tables.MAX_LABEL_VALUE:
-            raise StoreError(
-                f"the label {name[: tables.MAX_LABEL_NAME]!r} cannot be stored: a name may have "
-                f"{tables.MAX_LABEL_NAME} characters, and a value {tables.MAX_LABEL_VALUE}"
-            )
-    rows = [(number, *label) for number, label in enumerate(sorted(labels.items()))]
+    try:
+        checked = read_labels(labels)
+    except ConfigurationError as error:
+        raise StoreError(f"the record cannot be stored: {error}") from None
+    rows = [(number, *label) for number, label in enumerate(sorted(checked.items()))]
     return _transpose(rows, ("number", "name", "value"))
 
 

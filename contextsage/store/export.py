@@ -17,7 +17,6 @@ from contextsage.store.db.database import Database
 from contextsage.store.db.tables import AnySelect
 from contextsage.store.queries import facts, findings, history, reading
 from contextsage.store.queries.paging import Filters
-from contextsage.store.queries.threads import key_of
 
 if TYPE_CHECKING:
     from prov.model import ProvDocument
@@ -97,11 +96,9 @@ def _stream(
     connection: Connection, thread_id: str | None, filters: Filters, *, whole: bool
 ) -> Iterator[Iterator[Compaction]]:
     conditions = filters.conditions()
-    thread_key = None if thread_id is None else key_of(connection, thread_id)
 
     def narrow(query: AnySelect, table: Table) -> AnySelect:
-        if thread_id is not None:
-            query = query.where(table.c.thread_key == thread_key)
+        query = query.where(*filters.select_threads(connection, thread_id, table))
         if table is tables.compactions:
             query = query.where(*conditions)
         elif conditions:

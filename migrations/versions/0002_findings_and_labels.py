@@ -1,4 +1,4 @@
-"""Adds findings, labels, and who wrote and checked each summary. It rewrites no row."""
+"""Adds findings, labels, key rotation, and who wrote and checked a summary. It rewrites no row."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,6 +24,7 @@ NEW_COLUMNS = {
     "latency_ms": sa.BigInteger,
 }
 NEW_TABLES = ("contextsage_findings", "contextsage_labels")
+TABLES_OF_KEYS = ("contextsage_rotations", "contextsage_seals")
 
 
 def upgrade() -> None:
@@ -57,6 +58,10 @@ def upgrade() -> None:
         "contextsage_labels",
         ["name", "value", "thread_key", "sequence"],
     )
+    op.create_index(
+        "contextsage_labels_by_thread", "contextsage_labels", ["name", "thread_key", "value"]
+    )
+    create_tables_of_keys()
     op.execute(
         "INSERT INTO contextsage_revisions (revision, oldest_code) "
         f"VALUES ('{revision}', '{OLDEST_CODE}')"
@@ -65,6 +70,8 @@ def upgrade() -> None:
 
 def downgrade() -> None:
     op.execute(f"DELETE FROM contextsage_revisions WHERE revision = '{revision}'")
+    for name in TABLES_OF_KEYS:
+        op.drop_table(name)
     for name in NEW_TABLES:
         if is_sqlite():
             op.execute(f"DROP TRIGGER {name}_cascade")
@@ -95,7 +102,28 @@ def create_table_of_records(name: str, *columns: sa.schema.SchemaItem) -> None:
     if is_sqlite():
         cascade_by_trigger(name)
     else:
-        copy_rights(name)
+        copy_rights(name, like=RECORDS)
+
+
+def create_tables_of_keys() -> None:
+    op.create_table(
+        "contextsage_rotations",
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("old_key_id", sa.Text, nullable=False),
+        sa.Column("key_id", sa.Text, nullable=False),
+        sa.Column("rotated_at", sa.BigInteger, nullable=False),
+        sa.Column("signature", sa.LargeBinary, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "contextsage_seals",
+        sa.Column("hash", sa.LargeBinary, primary_key=True),
+        sa.Column("key_id", sa.Text, primary_key=True),
+        sa.Column("signature", sa.LargeBinary, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    for name in () if is_sqlite() else TABLES_OF_KEYS:
+        copy_rights(name, like="contextsage_keys")
 
 
 def cascade_by_trigger(name: str) -> None:
@@ -106,8 +134,8 @@ def cascade_by_trigger(name: str) -> None:
     )
 
 
-def copy_rights(name: str) -> None:
-    """Gives each role the rights that it has on the records, so that none is locked out.
+def copy_rights(name: str, like: str) -> None:
+    """Gives each role the rights that it has on the table `like`, so that none is locked out.
 
     Under row-level security that would show a role more than its own rows, so nothing is given.
     """
@@ -117,7 +145,7 @@ def copy_rights(name: str) -> None:
                 SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC'
                     ELSE quote_ident(pg_get_userbyid(grantee)) END AS holder
                 FROM pg_class, aclexplode(relacl)
-                WHERE oid = CAST('{RECORDS}' AS regclass) AND NOT relrowsecurity
+                WHERE oid = CAST('{like}' AS regclass) AND NOT relrowsecurity
                     AND privilege_type IN ('SELECT', 'INSERT', 'DELETE')
             LOOP
                 EXECUTE 'GRANT ' || held.privilege_type || ' ON {name} TO ' || held.holder;

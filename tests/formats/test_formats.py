@@ -125,7 +125,7 @@ def marked(fields):
 
 def test_a_mark_of_version_1_reads_back_whole():
     assert mark_of(marked(FIRST_MARK)).as_kwargs() == {"contextsage": FIRST_MARK}
-    later = {"facts", "state", "written", "epoch", "resumed_at", "secrets"}
+    later = {"facts", "state", "written", "epoch", "resumed_at", "secrets", "labels"}
     assert set(FIRST_MARK) | later == set(Mark.model_fields)
 
 

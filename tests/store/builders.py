@@ -237,7 +237,10 @@ READS = {
     "dry run": lambda store: store.prune(timedelta(0), dry_run=True),
     "export": exported,
     "export of a thread": lambda store: exported(store, "csv", thread_id="t", unsourced=True),
-    "sourced": lambda store: RecordLog(store).sourced("t", [fact_id("ORD-1")]),
+    "sourced": lambda store: RecordLog(store).sourced("t", ["ord-1"]),
+    "stats": lambda store: [store.stats(by) for by in ("model", "prompt", "day", "tenant")],
+    "by label": lambda store: store.threads(labels={"tenant": "acme"}),
+    "in a scope": lambda store: store.scoped(tenant="acme").trace("TX-992"),
     "records": lambda store: RecordLog(store).records("t"),
 }
 

@@ -10,10 +10,12 @@ import tempfile
 from pathlib import Path
 
 from contextsage import ProvenanceStore, records
+from contextsage.formats.fingerprints import Fingerprinter
 from contextsage.store.db import migrate
 from tests.store.builders import KEY, entry, exported, fact, finding, generations, record, source
 
 FROZEN = Path(__file__).with_name("frozen")
+OLD_KEY = "an earlier key for tests"
 
 _STATUSES = {
     "kind": records.CompactionKind,
@@ -71,7 +73,11 @@ def main():
     folder = FROZEN / migrate.REVISION
     folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
-        with ProvenanceStore(Path(scratch, "store.db"), key=KEY) as store:
+        with ProvenanceStore(Path(scratch, "store.db"), key=OLD_KEY) as store:
+            record(store, entry("s", "before a rotation", key_id=Fingerprinter(OLD_KEY).key_id))
+            store.forget("erased before a rotation")
+        with ProvenanceStore(Path(scratch, "store.db"), key=KEY, old_keys=[OLD_KEY]) as store:
+            store.rotate_key()
             record(store, *with_a_fold_and_a_retry(), *with_every_code(), *generations("erased"))
             heads = "".join(f"{json.dumps(head.model_dump())}\n" for head in store.heads())
             store.forget("erased")
@@ -80,6 +86,7 @@ def main():
         shutil.copy(store.location, folder / "store.sqlite3")
     (folder / "heads.jsonl").write_text(heads)
     (folder / "key.txt").write_text(f"{KEY}\n")
+    (folder / "old-keys.txt").write_text(f"{OLD_KEY}\n")
 
 
 if __name__ == "__main__":

@@ -99,9 +99,28 @@ def signature(key, tombstone):
     return keyed_hash(key, "tombstone", tombstone["chain_version"], rows, ["erasures"])
 
 
-def failed_checks(key, tables, heads):
+def rotation_signature(key, row):
+    fields = (row[name] for name in ("number", "old_key_id", "key_id", "rotated_at"))
+    return sign(key, "rotation", " ".join(map(str, fields)).encode())
+
+
+def failed_checks(key, tables, heads, old_keys=()):
     """The numbers of the page's checks that fail. Each table's rows are in primary key order."""
-    tombstones = [one for one in tables["erasures"] if one["signature"] == signature(key, one)]
+    keys = {key_id(one): one for one in (*old_keys, key)}
+    rotations, seals = tables.get("rotations", []), tables.get("seals", [])
+
+    def key_of(row):
+        return keys.get(row["key_id"], key)
+
+    def is_sealed(its_hash):
+        seal = {"hash": its_hash, "key_id": key_id(key), "signature": sign(key, "seal", its_hash)}
+        return seal in seals
+
+    signed = [one for one in tables["erasures"] if one["signature"] == signature(key_of(one), one)]
+    tombstones = [one for one in signed if key_of(one) == key or is_sealed(one["signature"])]
+    last_under_an_old_key = {
+        one["thread_key"]: one["hash"] for one in tables["compactions"] if key_of(one) != key
+    }
     threads = {one["thread_key"]: one for one in tables["threads"]}
     records = {(one["thread_key"], one["sequence"]): one for one in tables["compactions"]}
     parts = defaultdict(lambda: defaultdict(list))
@@ -125,14 +144,16 @@ def failed_checks(key, tables, heads):
             and (sequence, one["hash"]) == link
             for (thread_key, sequence), one in owned.items()
         ) or any(
-            (one["thread_tag"], one["chain_id"]) == (thread_tag(key, name), chain_id)
+            (one["thread_tag"], one["chain_id"]) == (thread_tag(key_of(one), name), chain_id)
             and (one["sequence"] > link[0] or (one["sequence"], one["head_hash"]) == link)
             for one in tombstones
         )
 
     passed = {
         1: tables["keys"] == [{"key_id": key_id(key)}],
-        2: all(one["hash"] == record_hash(key, parts[place]) for place, one in owned.items()),
+        2: all(
+            one["hash"] == record_hash(key_of(one), parts[place]) for place, one in owned.items()
+        ),
         3: all(follows(*place) for place in records),
         4: parts.keys() == records.keys() and threads.keys() == {place[0] for place in records},
         5: tombstones == tables["erasures"],
@@ -140,5 +161,16 @@ def failed_checks(key, tables, heads):
             one["chain_id"] for one in threads.values()
         ),
         7: all(map(accounted_for, heads)),
+        8: all(map(is_sealed, last_under_an_old_key.values())),
+        9: all(
+            one["number"] == number
+            and one["signature"] == rotation_signature(key_of(one), one)
+            and is_sealed(one["signature"])
+            for number, one in enumerate(rotations, 1)
+        )
+        and all(
+            one["key_id"] in keys and one["signature"] == sign(key_of(one), "seal", one["hash"])
+            for one in seals
+        ),
     }
     return [number for number, ok in passed.items() if not ok]

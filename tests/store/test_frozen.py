@@ -10,7 +10,7 @@ from contextsage.records import Compaction, Head
 from contextsage.store.db import migrate
 from contextsage.store.internal import RecordLog
 from tests.store.builders import KEY, all_rows, entry, exported, record, summary_ids
-from tests.store.freeze import FROZEN
+from tests.store.freeze import FROZEN, OLD_KEY
 
 
 @pytest.fixture(params=sorted(FROZEN.iterdir()), ids=lambda folder: folder.name)
@@ -22,6 +22,8 @@ def folder(request):
 def frozen(folder):
     shutil.copy(folder / "store.sqlite3", "store.db")
     shutil.copy(folder / "key.txt", "store.db.key")
+    if (folder / "old-keys.txt").exists():
+        shutil.copy(folder / "old-keys.txt", "store.db.old.key")
     with ProvenanceStore("store.db") as store:
         assert store.upgrade().before == folder.name
         yield store
@@ -39,7 +41,7 @@ def test_the_current_schema_is_frozen_with_rows_in_every_table(tmp_path):
 def test_it_is_read_whole_without_an_upgrade(folder):
     shutil.copy(folder / "store.sqlite3", "store.db")
     expected = values(Compaction, (folder / "records.jsonl").read_text())
-    with ProvenanceStore("sqlite:///store.db?mode=ro", key=KEY) as store:
+    with ProvenanceStore("sqlite:///store.db?mode=ro", key=KEY, old_keys=[OLD_KEY]) as store:
         assert values(Compaction, exported(store)) == expected
         assert set(store.findings()) == {found for one in expected for found in one.findings}
         assert summary_ids(store.history("t", flagged=True)) == [
@@ -53,8 +55,9 @@ def test_it_is_read_whole_without_an_upgrade(folder):
 def test_it_verifies_against_its_heads_also_after_it_grew(frozen, folder):
     heads = values(Head, (folder / "heads.jsonl").read_text())
     checked = frozen.verify(heads=heads)
-    count = {"0001": 11, "0002": 16}[folder.name]
-    assert (checked.problems, checked.threads, checked.records, len(heads)) == ((), 2, count, 3)
+    threads, records = {"0001": (2, 11), "0002": (3, 17)}[folder.name]
+    assert (checked.problems, checked.threads, checked.records) == ((), threads, records)
+    assert len(heads) == threads + 1
 
     record(frozen, entry("today"))
     assert frozen.verify(heads=heads).ok
@@ -71,4 +74,4 @@ def test_it_answers_questions(frozen):
     assert frozen.trace("job-5001")[0].origin.message_id == "big"
     assert frozen.trace("1819.92")[0].fates[0].summary_id == "retry"
     assert frozen.trace("TX-404") == frozen.history("erased") == []
-    assert RecordLog(frozen).epoch("erased").number == 1
+    assert RecordLog(frozen).keys_and_epoch("erased")[1].number == 1

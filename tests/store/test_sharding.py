@@ -7,7 +7,11 @@ from contextsage.store.db import tables
 from tests.store.builders import editing
 
 # Each shard would get a copy of these.
-OF_NO_THREAD = {tables.VERSION_TABLE, tables.revisions.name, tables.keys.name, tables.erasures.name}
+OF_NO_THREAD = {
+    tables.VERSION_TABLE,
+    *(one.name for one in (tables.revisions, tables.erasures)),
+    *(one.name for one in (tables.keys, tables.rotations, tables.seals)),
+}
 
 
 @pytest.fixture

@@ -110,6 +110,7 @@ def remove_record(url, sequence):
 
 def test_every_table_is_tampered_with_here_or_holds_only_the_schemas_version():
     covered = {*OF_THREADS, tables.erasures, tables.keys, tables.revisions}
+    covered |= {tables.rotations, tables.seals}  # in test_rotation.py
     assert set(tables.metadata.tables.values()) == covered
 
 

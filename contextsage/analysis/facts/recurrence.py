@@ -12,7 +12,7 @@ from itertools import islice
 from contextsage.analysis.text.secrets.labels import list_words
 from contextsage.analysis.text.secrets.spans import Secret, lower_in_place
 from contextsage.analysis.text.secrets.values import is_common_word
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.fingerprints import Fingerprinter, KeySet
 from contextsage.formats.marks import SealedSecrets
 
 MOST_SEALED = 200
@@ -59,11 +59,11 @@ def split_secret(secret: str) -> list[Words]:
 class Recurrences:
     """Knows secrets by their words, and those of earlier generations by keyed hashes.
 
-    `find_key` gives the store's key, if there is one. It is asked only if there are secrets.
+    `find_keys` gives the store's keys, if it has any. It is asked only if there are secrets.
     """
 
-    def __init__(self, find_key: Callable[[], Fingerprinter | None] | None = None) -> None:
-        self._find_key = find_key
+    def __init__(self, find_keys: Callable[[], KeySet | None] | None = None) -> None:
+        self._find_keys = find_keys
         self._guessable: dict[Words, bool] = {}
         self._sizes: dict[str, set[int]] = {}
         """This gives, for a first word, how many words the secrets have that begin with it."""
@@ -119,7 +119,7 @@ class Recurrences:
 
     @cached_property
     def _keys(self) -> list[Fingerprinter]:
-        return list(filter(None, [self._find_key and self._find_key(), _PROCESS_KEY]))
+        return [*((self._find_keys and self._find_keys()) or ()), _PROCESS_KEY]
 
     @cached_property
     def _opened(self) -> list[tuple[Fingerprinter, str, dict[str, set[int]]]]:

@@ -17,7 +17,7 @@ from contextsage.analysis.text.secrets.fields import judge_field, name_fields
 from contextsage.analysis.text.secrets.numbers import find_other_numbers
 from contextsage.analysis.text.secrets.spans import merge_secrets
 from contextsage.analysis.types import SENTENCE_KINDS, Passage
-from contextsage.formats.fingerprints import Fingerprinter, normalize
+from contextsage.formats.fingerprints import KeySet, normalize
 from contextsage.formats.marks import SealedSecrets
 from contextsage.records import FactKind, Role
 
@@ -31,13 +31,13 @@ _SHORTEST_OTHER_NUMBER = 7
 class KnownSecrets:
     """A secret that was recognized in one place may stand bare in another, earlier or later.
 
-    Call `learn` once, with the whole conversation, before the other methods. `find_key` gives the
-    store's key, under which a summary carries its secrets' hashes.
+    Call `learn` once, with the whole conversation, before the other methods. `find_keys` gives
+    the store's keys, under which a summary carries its secrets' hashes.
     """
 
-    def __init__(self, find_key: Callable[[], Fingerprinter | None] | None = None) -> None:
+    def __init__(self, find_keys: Callable[[], KeySet | None] | None = None) -> None:
         self.has_learned = False
-        self._recurrences = Recurrences(find_key)
+        self._recurrences = Recurrences(find_keys)
         self._other_numbers: set[str] = set()
         self._recognized: dict[str, list[Secret]] = {}
         """These are the secrets that each text of the conversation shows by itself."""

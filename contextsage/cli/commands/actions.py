@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from typer import Argument
 
 from contextsage.cli import options
-from contextsage.cli.checkpoints import given_or_demo, recovery_from
+from contextsage.cli.content import recovery_from
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.actions import draw_actions, draw_gaps, draw_uses
@@ -28,16 +28,18 @@ _NOT_IN_CONTEXT = (
 
 def uses(
     thread: options.OneOrAll = None,
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Show each tool call that passed a value which a summary had invented."""
     found: list[Use] = []
     gaps: list[Gap] = []
     with (
-        open_existing_store(db) as store,
-        recovery_from(store, given_or_demo(checkpoints)) as recovery,
+        open_existing_store(db, label) as store,
+        recovery_from(store, checkpoints, storage) as recovery,
         terminal.show_progress("Reading threads") as advance,
     ):
         from contextsage.recovery.api import trail_of
@@ -60,16 +62,18 @@ def uses(
 
 def actions(
     thread: options.ThreadArgument = None,
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """List a thread's tool calls, with how each ended and where each argument came from."""
-    with open_existing_store(db) as store:
+    with open_existing_store(db, label) as store:
         from contextsage.recovery.api import trail_of
 
         thread = choose_thread(store, thread, "`actions THREAD`")
-        with recovery_from(store, given_or_demo(checkpoints)) as recovery:
+        with recovery_from(store, checkpoints, storage) as recovery:
             found = trail_of(recovery, thread).list_actions()
     nothing = f"Thread {thread} has no tool call."
     return _print_audited("actions", found, found.gaps, draw_actions, as_json, nothing)
@@ -80,14 +84,16 @@ def context(
     message_id: Annotated[
         str, Argument(metavar="MESSAGE_ID", help="The ID of a message that the model wrote.")
     ],
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Show the messages that the model had when it wrote a given message."""
     with (
-        open_existing_store(db) as store,
-        recovery_from(store, given_or_demo(checkpoints)) as recovery,
+        open_existing_store(db, label) as store,
+        recovery_from(store, checkpoints, storage) as recovery,
     ):
         messages = recovery.context_at(thread, message_id)
     caveats = [_NOT_IN_CONTEXT, *dict.fromkeys(one.reason for one in messages if one.reason)]

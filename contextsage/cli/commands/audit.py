@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from typer import Option
 
 from contextsage.cli import files, options
-from contextsage.cli.checkpoints import recovery_from
+from contextsage.cli.content import recovery_from
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.results import draw_problems, print_export_receipt, report_nothing
@@ -28,8 +28,10 @@ def verify(
         Path | None,
         Option("--heads", metavar="FILE", help="Earlier output of `heads`, to reveal removals."),
     ] = None,
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    storage: options.StorageUrl = None,
     strict: Annotated[
         bool, options.make_flag("--strict", help="Fail if a message could not be checked.")
     ] = False,
@@ -37,18 +39,22 @@ def verify(
 ) -> ExitCode:
     """Check that no record was changed, removed, inserted or moved.
 
-    With --checkpoints, also check the records against the messages.
+    With --checkpoints or --storage, also check the records against the messages.
     """
-    if strict and checkpoints is None:
-        raise ConfigurationError("--strict needs --checkpoints, which hold the messages to check")
+    named = {"the checkpoints": checkpoints, "the storage": storage}
+    places = " and ".join(name for name, address in named.items() if address is not None)
+    if strict and not places:
+        raise ConfigurationError(
+            "--strict needs --checkpoints or --storage, which hold the messages"
+        )
     known = [] if heads_file is None else _read_heads(heads_file)
     known = [head for head in known if thread in (None, head.thread_id)]
-    with open_existing_store(db) as store:
-        if checkpoints is None:
+    with open_existing_store(db, label) as store:
+        if not places:
             result = store.verify(thread, heads=known)
         else:
             with (
-                recovery_from(store, checkpoints) as recovery,
+                recovery_from(store, checkpoints, storage) as recovery,
                 terminal.show_progress("Reading threads") as advance,
             ):
                 result = recovery.verify(
@@ -61,7 +67,7 @@ def verify(
     if as_json:
         terminal.print_json(result)
     elif not unknown_thread:
-        _draw_verification(result, len(known))
+        _draw_verification(result, len(known), places)
     if unknown_thread:
         return report_nothing(f"Thread {thread} has no records.")
     return ExitCode.OK if result.ok else ExitCode.PROBLEMS
@@ -70,12 +76,13 @@ def verify(
 def heads(
     thread: options.OneOrAll = None,
     output: options.Output = None,
+    label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Export the end of each thread's chain as JSON Lines, for `verify --heads`."""
     total, cursor = 0, None
-    with open_existing_store(db) as store, files.open_output(output) as file:
+    with open_existing_store(db, label) as store, files.open_output(output) as file:
         while True:
             page = store.heads(thread_id=thread, limit=_HEADS_PER_QUERY, cursor=cursor)
             file.writelines(f"{json.dumps(head.model_dump())}\n" for head in page)
@@ -90,6 +97,7 @@ def report(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="The file to write, or - to print.")
     ] = Path("contextsage-report.html"),
+    label: options.Label = None,
     db: options.Db = None,
     # A report gets sent to others, so no variable in the environment may put content into it.
     checkpoints: Annotated[
@@ -100,18 +108,18 @@ def report(
             help="Include the summaries and messages from this checkpoint database.",
         ),
     ] = None,
+    storage: options.ExplicitStorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Write a thread's audit report as one self-contained HTML file."""
     _check_output_is_free(output, as_json)
-    holds_content = checkpoints is not None
-    with open_existing_store(db) as store:
+    holds_content = checkpoints is not None or storage is not None
+    with open_existing_store(db, label) as store:
         from contextsage.report import render_report
 
         thread = choose_thread(store, thread, "`report THREAD`")
-        with (
-            nullcontext() if checkpoints is None else recovery_from(store, checkpoints) as recovery
-        ):
+        opened = recovery_from(store, checkpoints, storage) if holds_content else nullcontext()
+        with opened as recovery:
             page = render_report(store, thread, recovery)
     with files.open_output(output) as file:
         file.writelines(page.splitlines(keepends=True))
@@ -140,6 +148,7 @@ def export(
     unsourced: options.Unsourced = False,
     failed: options.Failed = False,
     flagged: options.Flagged = False,
+    label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
@@ -148,7 +157,7 @@ def export(
         format = "csv" if output and output.suffix.lower() == ".csv" else "jsonl"
     if format == "csv":
         _check_output_is_free(output, as_json)
-    with open_existing_store(db) as store, files.open_output(output) as file:
+    with open_existing_store(db, label) as store, files.open_output(output) as file:
         total = store.export(
             file,
             format,
@@ -158,6 +167,7 @@ def export(
             unsourced=unsourced,
             failed=failed,
             flagged=flagged,
+            labels=options.parse_labels(label),
         )
     return print_export_receipt(total, "record", output, as_json)
 
@@ -182,15 +192,15 @@ def _parse_heads(path: Path) -> Iterator[Head]:
                 ) from None
 
 
-def _draw_verification(result: Verification, head_count: int) -> None:
+def _draw_verification(result: Verification, head_count: int, places: str) -> None:
     unchecked = result.unchecked_messages or 0
     against = [format_count(head_count, "head")] if head_count else []
-    against += ["the checkpoints"] if result.unchecked_messages == 0 else []
+    against += [places] if result.unchecked_messages == 0 else []
     scope = f"{format_count(result.records, 'record')} of {format_count(result.threads, 'thread')}"
     scope += f", checked against {' and '.join(against)}." if against else "."
     if unchecked:
         total = format_count(unchecked + (result.checked_messages or 0), "message")
-        scope += f" {unchecked:,} of {total} could not be checked against the checkpoints."
+        scope += f" {unchecked:,} of {total} could not be checked against {places}."
     if result.problems:
         draw_problems(result.problems)
         terminal.say()

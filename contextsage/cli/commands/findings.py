@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from contextsage.cli import options
-from contextsage.cli.checkpoints import recovery_from
+from contextsage.cli.content import recovery_from
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.results import print_list
@@ -31,6 +31,7 @@ def findings(
     until: options.Until = None,
     limit: options.MaxResults = options.PAGE_LENGTH,
     cursor: options.Cursor = None,
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: Annotated[
         str | None,
@@ -40,19 +41,21 @@ def findings(
             help="The agent's checkpoint database, to show the text of each finding.",
         ),
     ] = None,
+    storage: options.ExplicitStorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """List the parts of summaries that have no source, or are shown to be wrong."""
+    labels = options.parse_labels(label)
     with open_existing_store(db) as store:
         from contextsage.store.internal import RecordLog
 
         page = store.findings(
-            thread, kind=kind, since=since, until=until, limit=limit, cursor=cursor
+            thread, kind=kind, since=since, until=until, labels=labels, limit=limit, cursor=cursor
         )
-        unchecked, unfinished = RecordLog(store).count_unchecked(thread, since, until)
+        unchecked, unfinished = RecordLog(store).count_unchecked(thread, since, until, labels)
         texts = None
-        if checkpoints is not None:
-            with recovery_from(store, checkpoints) as recovery:
+        if checkpoints is not None or storage is not None:
+            with recovery_from(store, checkpoints, storage) as recovery:
                 texts = _read_texts(recovery, page)
     nothing = "No finding is recorded" + (f" for thread {thread}." if thread else ".")
     if as_json and texts is not None:
@@ -88,7 +91,7 @@ def _draw(found: Sequence[Finding], texts: Mapping[Finding, str] | None) -> None
     def describe(finding: Finding) -> str:
         if texts is None:
             return "{} to {}".format(*finding.span)
-        text = " ".join(texts.get(finding, "(the summary is not in the checkpoints)").split())
+        text = " ".join(texts.get(finding, "(the summary could not be recovered)").split())
         return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
 
     terminal.draw_table(

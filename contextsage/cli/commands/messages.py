@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from contextsage.cli import options
-from contextsage.cli.checkpoints import given_or_demo, recovery_from
+from contextsage.cli.content import recovery_from
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.messages import draw_excerpts, draw_explanation, draw_messages
@@ -32,14 +32,16 @@ def recover(
         ),
     ] = None,
     thread: options.InThread = None,
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Get back replaced messages, each checked against its recorded digest."""
     with (
-        open_existing_store(db) as store,
-        recovery_from(store, given_or_demo(checkpoints)) as recovery,
+        open_existing_store(db, label) as store,
+        recovery_from(store, checkpoints, storage) as recovery,
     ):
         if what is None:
             messages = recovery.transcript(choose_thread(store, thread))
@@ -65,14 +67,16 @@ def search(
     query: Annotated[list[str], Argument(metavar="WORD", help="Plain words, in any order.")],
     thread: options.InThread = None,
     limit: options.MaxResults = _SEARCH_RESULTS,
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Search a thread's whole conversation, replaced and live, best match first."""
-    with open_existing_store(db) as store:
+    with open_existing_store(db, label) as store:
         thread = choose_thread(store, thread)
-        with recovery_from(store, given_or_demo(checkpoints)) as recovery:
+        with recovery_from(store, checkpoints, storage) as recovery:
             excerpts = recovery.search(thread, " ".join(query), limit=limit)
     nothing = f"The checkpoints have no message of thread {thread} with those words."
     return print_list("excerpts", excerpts, draw_excerpts, as_json, nothing)
@@ -93,16 +97,18 @@ def explain(
             "sent passages of the conversation.",
         ),
     ] = None,
+    label: options.Label = None,
     db: options.Db = None,
     checkpoints: options.CheckpointsUrl = None,
+    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Give each sentence of a summary a verdict, with its reason and its passages."""
-    with open_existing_store(db) as store:
+    with open_existing_store(db, label) as store:
         if summary_id is None:
             thread = choose_thread(store, thread)
             summary_id = _find_latest_summary(store, thread)
-        with recovery_from(store, given_or_demo(checkpoints)) as recovery:
+        with recovery_from(store, checkpoints, storage) as recovery:
             explanation = recovery.explain(summary_id, thread, checker=checker)
     if as_json:
         terminal.print_json(explanation)

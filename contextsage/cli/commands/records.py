@@ -22,11 +22,12 @@ def threads(
     flagged: options.Flagged = False,
     limit: options.MaxResults = options.PAGE_LENGTH,
     cursor: options.Cursor = None,
+    label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """List the threads that have records."""
-    with open_existing_store(db) as store:
+    with open_existing_store(db, label) as store:
         page = store.threads(
             thread_id=thread,
             since=since,
@@ -34,6 +35,7 @@ def threads(
             unsourced=unsourced,
             failed=failed,
             flagged=flagged,
+            labels=options.parse_labels(label),
             limit=limit,
             cursor=cursor,
         )
@@ -52,11 +54,12 @@ def history(
     ] = False,
     limit: Annotated[int | None, options.MAX_RESULTS] = None,
     cursor: options.Cursor = None,
+    label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """List a thread's compactions, oldest first."""
-    with open_existing_store(db) as store:
+    with open_existing_store(db, label) as store:
         thread = choose_thread(store, thread, "`history THREAD`")
         page = store.history(
             thread,
@@ -65,6 +68,7 @@ def history(
             unsourced=unsourced,
             failed=failed,
             flagged=flagged,
+            labels=options.parse_labels(label),
             include_superseded=superseded,
             limit=limit,
             cursor=cursor,
@@ -85,11 +89,12 @@ def show(
     lineage: Annotated[
         bool, options.make_flag("--lineage", help="List the original messages of all generations.")
     ] = False,
+    label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Show one compaction, with the messages it replaced and its facts."""
-    with open_existing_store(db) as store:
+    with open_existing_store(db, label) as store:
         record = store.compaction(summary_id, thread)
         where = record.summary_id, record.thread_id
         sources = tuple(store.lineage(*where)) if lineage else record.sources
@@ -154,6 +159,12 @@ def _format_tokens(record: Compaction) -> str:
     return f"{record.input_tokens:,} -> {record.output_tokens:,}"
 
 
+def _format_usage(record: Compaction) -> str | None:
+    if record.model_input_tokens is None or record.model_output_tokens is None:
+        return None
+    return f"{record.model_input_tokens:,} tokens in, {record.model_output_tokens:,} out"
+
+
 def _list_notes(record: Compaction) -> Iterator[str]:
     notes = {
         record.kind.value: record.kind != "summary",
@@ -175,10 +186,16 @@ def _list_details(record: Compaction) -> list[tuple[str, object]]:
     return [
         ("Summary", record.summary_id),
         ("Thread", record.thread_id),
+        *(("Label", f"{name}={value}") for name, value in record.labels.items()),
         ("Generation", record.generation),
         ("Time", options.format_moment(record.created_at)),
         ("Reason", record.trigger_reason),
         ("Tokens", _format_tokens(record)),
+        ("Producer", record.producer),
+        ("Model", record.model),
+        ("Prompt", record.prompt_id),
+        ("Usage", _format_usage(record)),
+        ("Took", record.latency_ms and f"{record.latency_ms:,} ms"),
         ("Validation", f"{record.validation_status} ({record.recovery_status})"),
         (
             "Facts",

@@ -33,11 +33,12 @@ def trace(
     thread: options.InThread = None,
     limit: options.MaxResults = options.PAGE_LENGTH,
     cursor: options.Cursor = None,
+    label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
 ) -> ExitCode:
     """Find the message that a value came from, and what each summary did with it."""
-    with open_existing_store(db) as store:
+    with open_existing_store(db, label) as store:
         page = store.trace(text, thread, limit=limit, cursor=cursor)
         draw = partial(draw_traces, values=_map_fact_ids_to_values(text, store) if page else {})
     nothing = "No compacted message holds that fact. `contextsage search` reads the text itself."
@@ -71,10 +72,11 @@ def _map_fact_ids_to_values(text: str, store: "ProvenanceStore") -> dict[str, st
     from contextsage.analysis.facts.queries import query_keys
     from contextsage.store.internal import RecordLog
 
-    key, values = RecordLog(store).fingerprinter(), {}
+    keys, values = RecordLog(store).keys(), {}
     for normalized in query_keys(text)[1:]:  # the first is the whole text
         as_typed = re.search(re.escape(normalized), text, re.IGNORECASE)
-        values[key.fact(normalized).hex()] = as_typed[0] if as_typed else normalized
+        for fact_id in keys.facts(normalized):
+            values[fact_id.hex()] = as_typed[0] if as_typed else normalized
     return values
 
 

@@ -11,9 +11,9 @@ from typer import Argument, Option
 
 from contextsage._util.sqlite_files import make_folder
 from contextsage.cli import options
-from contextsage.cli.checkpoints import DEMO_CHECKPOINTS, CheckpointDatabase, open_checkpoints
 from contextsage.cli.commands.records import draw_history
 from contextsage.cli.commands.trace import draw_traces
+from contextsage.cli.content import DEMO_CHECKPOINTS
 from contextsage.cli.errors import ExitCode, mask_credentials
 from contextsage.cli.output import terminal
 from contextsage.cli.output.actions import draw_uses
@@ -23,6 +23,7 @@ from contextsage.cli.output.terminal import format_count
 from contextsage.cli.stores import open_store
 from contextsage.errors import ConfigurationError
 from contextsage.records import Compaction, CompactionKind, Disposition
+from contextsage.sources.connect import CheckpointDatabase, open_checkpoints
 
 if TYPE_CHECKING:
     from contextsage.store import ProvenanceStore

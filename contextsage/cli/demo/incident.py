@@ -11,8 +11,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.prebuilt import ToolRuntime
 
-from contextsage.cli.checkpoints import CheckpointDatabase
 from contextsage.middleware import IntelligentSummarizationMiddleware
+from contextsage.sources.connect import CheckpointDatabase
 from contextsage.store import ProvenanceStore
 
 THREAD_ID = "demo-incident"

@@ -9,12 +9,12 @@ from langchain_core.language_models import FakeListChatModel, GenericFakeChatMod
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
-from contextsage.cli.checkpoints import CheckpointDatabase
 from contextsage.errors import ModelError
 from contextsage.events import SummarizationEvent
 from contextsage.middleware import IntelligentSummarizationMiddleware
 from contextsage.pipeline.chat_models import ChatModel
 from contextsage.records import RecoveryStatus
+from contextsage.sources.connect import CheckpointDatabase
 from contextsage.store import ProvenanceStore
 
 KEPT_MESSAGES = 4

@@ -19,6 +19,7 @@ from contextsage.compaction.extraction.runnables import RunnableGenerator
 from contextsage.errors import ConfigurationError, ModelError
 from contextsage.formats.messages import content_text
 from contextsage.formats.openai import Messages, read_messages
+from contextsage.pipeline.drafts import Draft, Review
 from contextsage.pipeline.model import (
     ATTEMPTS,
     GenerateObjectFn,
@@ -28,7 +29,6 @@ from contextsage.pipeline.model import (
 )
 from contextsage.pipeline.prepare import PreparedInput, prepare_message
 from contextsage.pipeline.prompts import EXTRACTION_INSTRUCTIONS, write_chat
-from contextsage.pipeline.record import Draft, Review
 from contextsage.pipeline.replies import read_reply
 from contextsage.pipeline.summarize import Narrative
 from contextsage.telemetry import compaction_span
@@ -108,10 +108,11 @@ class _ExtractionCompactor(Generic[Schema]):
 
     def write(self, prepared: PreparedInput) -> Steps[Narrative | None]:
         prompt = yield from offload(self._write_prompt, prepared)
+        caller = self.caller.with_meter(prepared.meter, EXTRACTION_INSTRUCTIONS)
 
         def attempt() -> Steps[Any]:
             try:
-                return (yield from invoke_quietly(self.caller.runnable, prompt))
+                return (yield from invoke_quietly(caller.runnable, prompt, caller.meter))
             except (OutputParserException, ValidationError) as error:
                 return error  # the call worked, so this is not for a retry to mend
 

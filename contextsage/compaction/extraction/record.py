@@ -14,8 +14,8 @@ from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.formats.fingerprints import normalize
 from contextsage.formats.marks import is_derived, is_recalled
 from contextsage.formats.messages import render
+from contextsage.pipeline.drafts import Draft, Review
 from contextsage.pipeline.prepare import PreparedInput
-from contextsage.pipeline.record import Draft, Review
 from contextsage.pipeline.summarize import Narrative
 from contextsage.records import (
     CompactionKind,

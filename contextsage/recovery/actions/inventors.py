@@ -43,12 +43,11 @@ class SummaryRecords:
     def __init__(self, reader: ThreadReader, thread_id: str, timeline: Timeline) -> None:
         self._thread_id, self._timeline = thread_id, timeline
         self.records = reader.load_records(thread_id)
-        self._key = key = reader.load_key(self.records)
+        self._keys = keys = reader.load_keys(self.records)
         self._ids_by_digest: dict[str, set[str | None]] = {}
-        if key:
-            for message in timeline.messages:
-                ids = self._ids_by_digest.setdefault(key.digest(message).hex(), set())
-                ids.add(message.id or None)
+        for message in timeline.messages:
+            for digest in keys.digests(message) if keys else ():
+                self._ids_by_digest.setdefault(digest, set()).add(message.id or None)
         self._facts = {
             record.summary_id: [
                 fact
@@ -75,9 +74,9 @@ class SummaryRecords:
     def find_inventor(self, value: str, summary: BaseMessage) -> Inventor:
         """Gives the inventor of a value, for the first summary of a branch that has it."""
         record = self._find_record(summary)
-        if self._key and record:
-            lost = self._lost_inventors.get(self._key.fact(normalize(value)).hex())
-            if lost and lost.generation < record.generation:
+        for fact_id in self._keys.facts(normalize(value)) if self._keys else ():
+            lost = self._lost_inventors.get(fact_id.hex())
+            if lost and record and lost.generation < record.generation:
                 return Inventor(lost.summary_id, None)
         text, wanted = content_text(summary), Inventions([value])
         sentences = (text[slice(*span)] for span in find_sentences(text, *narrative_span(summary)))
@@ -136,8 +135,10 @@ class SummaryRecords:
 
     def _find_record(self, summary: BaseMessage) -> Compaction | None:
         """A record's spans mean nothing in a summary that was edited since."""
-        if self._key is None:
-            return None
-        digest = self._key.digest(summary).hex()
-        record = self.records.record_of(summary.id, digest) or self.records.record_of(None, digest)
-        return record if record and record.summary_digest == digest else None
+        for digest in self._keys.digests(summary) if self._keys else ():
+            record = self.records.record_of(summary.id, digest)
+            if (record := record or self.records.record_of(None, digest)) and (
+                record.summary_digest == digest
+            ):
+                return record
+        return None

@@ -1,5 +1,6 @@
 """Arranges a thread's snapshots as one tree, in which each step follows all that led to it."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -34,15 +35,18 @@ class Timeline:
         """Says whether the latest history has lost its start with the snapshots it builds on."""
         self._distinct: dict[tuple[str | None, bytes], BaseMessage] = {}
         self._count = 0
-        for source in sources:
-            self._read(source, thread_id)
+        archived = [one for its in sources if its.is_fallback for one in its.scan(thread_id)]
+        # The archive fills the gaps of the first source: the checkpoints, if there are any.
+        for source in (one for one in sources if not one.is_fallback):
+            self._read(source, thread_id, archived)
+            archived = []
 
     @property
     def messages(self) -> list[BaseMessage]:
         """Lists each version of each message once."""
         return list(self._distinct.values())
 
-    def _read(self, source: MessageSource, thread_id: str) -> None:
+    def _read(self, source: MessageSource, thread_id: str, archived: Sequence[Snapshot]) -> None:
         # Loaded first, so that whatever a running agent adds meanwhile is newer than it.
         head = source.load(thread_id, Pointer("", None))
         snapshots = {one.pointer: self._shrink(one) for one in source.scan(thread_id)}
@@ -52,7 +56,7 @@ class Timeline:
         ordered = list(snapshots.values())
         if all(one.summary is None for one in ordered):
             ordered.sort(key=lambda one: one.pointer.checkpoint_id or "")
-        step = self._link(ordered)
+        step = self._link(_fill_gaps(ordered, self._shrink_if_new(archived)))
         while step:
             step.abandoned, step = False, step.previous
 
@@ -77,12 +81,37 @@ class Timeline:
             (step.previous.following if step.previous else self.roots).append(step)
         return step
 
+    def _shrink_if_new(self, archived: Sequence[Snapshot]) -> list[Snapshot]:
+        """Keeps the archived compactions that have a message which no other snapshot has."""
+        known = set(self._distinct)
+        return [
+            self._shrink(one)
+            for one in archived
+            if not known.issuperset(_identify(one.messages[at]) for at in one.replaced)
+        ]
+
     def _shrink(self, snapshot: Snapshot) -> Snapshot:
         messages = [
-            self._distinct.setdefault((one.id or None, canonical_bytes(one)), one)
-            for one in _order_as_made(snapshot)
+            self._distinct.setdefault(_identify(one), one) for one in _order_as_made(snapshot)
         ]
         return snapshot._replace(messages=messages, pending={})
+
+
+def _identify(message: BaseMessage) -> tuple[str | None, bytes]:
+    return message.id or None, canonical_bytes(message)
+
+
+def _fill_gaps(ordered: Sequence[Snapshot], archived: Sequence[Snapshot]) -> list[Snapshot]:
+    """Puts each archived compaction before the checkpoint that followed it in time."""
+    filled, waiting = [], deque(archived)
+    for snapshot in ordered:
+        parent = snapshot.parent
+        is_outer = not snapshot.pointer.namespace
+        while is_outer and waiting and waiting[0].created_at <= snapshot.created_at:
+            filled.append(waiting.popleft()._replace(parent=parent))
+            parent = filled[-1].pointer
+        filled.append(snapshot._replace(parent=parent))
+    return [*filled, *waiting]
 
 
 def _order_as_made(snapshot: Snapshot) -> list[BaseMessage]:

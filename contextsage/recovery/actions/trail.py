@@ -47,7 +47,10 @@ class Trail:
     """Reads all the snapshots of one thread, on every branch and in every subgraph."""
 
     def __init__(self, reader: ThreadReader, thread_id: str) -> None:
-        self._thread_id, self._timeline = thread_id, Timeline(reader.sources, thread_id)
+        self._thread_id, self._timeline = (
+            thread_id,
+            Timeline(reader.sources_of(thread_id), thread_id),
+        )
         # Read after the snapshots, since a summary is recorded before it is saved.
         self._summaries = SummaryRecords(reader, thread_id, self._timeline)
         if not (self._timeline.roots or self._summaries.records):

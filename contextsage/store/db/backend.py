@@ -75,6 +75,10 @@ class Backend(ABC):
         """Blocks the other writes that lock the same key, until this write ends."""
 
     @abstractmethod
+    def lock_table(self, connection: Connection, table: Table) -> None:
+        """Waits for the writes that have read the table, and blocks others until this one ends."""
+
+    @abstractmethod
     def insert(
         self, connection: Connection, table: Table, record: tuple[int, int], columns: Columns
     ) -> None:

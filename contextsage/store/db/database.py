@@ -10,20 +10,21 @@ from sqlalchemy.exc import SQLAlchemyError, StatementError
 
 from contextsage._util.workers import is_in_worker, report_progress
 from contextsage.errors import StoreError
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.fingerprints import KeySet
 from contextsage.records import Upgrade
-from contextsage.store.db import migrate
+from contextsage.store.db import migrate, tables
 from contextsage.store.db.codes import DAMAGED
 from contextsage.store.db.connect import Address, backend_for
+from contextsage.store.db.key_sources import Key, OldKeys
 from contextsage.store.db.keys import Keyring, key_ids_in_use, registered_key_ids
 
 
 class Database:
-    """Holds a store's database and key."""
+    """Holds a store's database and keys."""
 
-    def __init__(self, address: Address, key: str | bytes | None) -> None:
+    def __init__(self, address: Address, key: Key | None, old_keys: OldKeys | None) -> None:
         self.backend = backend_for(address)
-        self.keyring = Keyring(self.backend, key)
+        self.keyring = Keyring(self.backend, key, old_keys)
         self._has_version_table = False
 
     @contextmanager
@@ -51,21 +52,26 @@ class Database:
                 yield None if revision is None else connection
 
     @contextmanager
-    def writing(self) -> Iterator[tuple[Connection, Fingerprinter]]:
-        """Yields one transaction, with the checked key. An empty database is set up first."""
+    def writing(self, *, alone: bool = False) -> Iterator[tuple[Connection, KeySet]]:
+        """Yields one transaction, with the checked keys. An empty database is set up first.
+
+        With `alone`, no other write that has read the keys is under way, or begins meanwhile.
+        """
         with self._write_transaction() as connection:
             revision = self._revision(connection)
             if revision is None or revision < migrate.REVISION:
                 if revision is not None and not self.backend.upgrades_itself:
                     raise migrate.too_old_error(revision)
                 self._migrate(connection)
-            yield connection, self.key(connection) or self._first_key(connection)
+            if alone:
+                self.backend.lock_table(connection, tables.keys)
+            yield connection, self.keys(connection) or self._first_keys(connection)
 
-    def key(self, connection: Connection) -> Fingerprinter | None:
-        """Returns the checked key, or None if nothing was ever written."""
+    def keys(self, connection: Connection) -> KeySet | None:
+        """Returns the checked keys, or None if nothing was ever written."""
         # Emptying the table of keys must not make room for another key.
         accepted = registered_key_ids(connection) or key_ids_in_use(connection)
-        return self.keyring.check_key(accepted) if accepted else None
+        return self.keyring.check(connection, accepted) if accepted else None
 
     def is_absent(self) -> bool:
         """Returns whether connecting would create the database."""
@@ -121,9 +127,9 @@ class Database:
         migrate.migrate(connection)
         return Upgrade(before=before, after=migrate.REVISION)
 
-    def _first_key(self, connection: Connection) -> Fingerprinter:
+    def _first_keys(self, connection: Connection) -> KeySet:
         self.backend.lock(connection, migrate.SETUP_LOCK)
-        return self.key(connection) or self.keyring.register(connection)
+        return self.keys(connection) or self.keyring.register(connection)
 
     @contextmanager
     def _translate_errors(self, verb: str) -> Iterator[None]:

@@ -1,25 +1,28 @@
-"""Finds the store's key, and makes one for a new SQLite store."""
+"""Matches the keys that a store was given with those that its database names."""
 
-import os
-import secrets
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, insert, select
 
-from contextsage.errors import ConfigurationError, StoreKeyError
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.errors import StoreKeyError
+from contextsage.formats.fingerprints import Fingerprinter, KeySet
 from contextsage.store.db import tables
 from contextsage.store.db.backend import Backend
-
-KEY_VARIABLE = "CONTEXTSAGE_KEY"
+from contextsage.store.db.key_sources import (
+    KEY_VARIABLE,
+    OLD_KEYS_VARIABLE,
+    Key,
+    KeySources,
+    OldKeys,
+)
+from contextsage.store.db.rotations import Rotation, read_rotations
 
 _REGISTERED = select(tables.keys.c.key_id)
 _IN_USE = [select(table.c.key_id).limit(1) for table in (tables.compactions, tables.erasures)]
 
 
 def registered_key_ids(connection: Connection) -> list[str]:
-    """Returns the IDs of the keys that the store accepts. It has none before its first write."""
+    """Returns the ID of the key that the store writes with. It has none before its first write."""
     return [str(key_id) for key_id in connection.scalars(_REGISTERED)]
 
 
@@ -29,78 +32,70 @@ def key_ids_in_use(connection: Connection) -> list[str]:
 
 
 class Keyring:
-    """Takes the key from `key=`, else from the environment, else from the database's key file."""
+    """Holds a store's keys. Until a rotation, a new key waits and the old one is written with."""
 
-    def __init__(self, backend: Backend, key: str | bytes | None) -> None:
-        if not isinstance(key, str | bytes | None):
-            raise ConfigurationError(f"key must be str or bytes, not {type(key).__name__}")
+    def __init__(self, backend: Backend, key: Key | None, old_keys: OldKeys | None) -> None:
         self._backend = backend
-        self._origin = KEY_VARIABLE if key is None else "key="
-        if key is None:
-            key = os.environ.get(KEY_VARIABLE, "").strip() or None
-        self._given = None if key is None else Fingerprinter(key)
-        self.checked: Fingerprinter | None = None
-        """This is the key that the store last accepted."""
+        self._sources = KeySources(key, old_keys, backend.key_file)
+        self.makes_keys = bool(self._sources.file) or (
+            backend.in_memory and not self._sources.is_given
+        )
+        """Says whether the store makes its own keys, since the caller gives none."""
+        self.checked: KeySet | None = None
+        """These are the keys that the store last accepted."""
 
-    def check_key(self, accepted: Collection[str]) -> Fingerprinter:
-        """Returns the key, which must be one of the store's."""
-        if self.checked is None or self.checked.key_id not in accepted:
+    def check(self, connection: Connection, accepted: Collection[str]) -> KeySet:
+        """Returns the store's keys, of which `accepted` names the one to write with."""
+        checked = self.checked
+        if checked is None or {checked.current.key_id} != set(accepted):
             self.checked = None
-            found = self.load_key()
-            if found.key_id not in accepted:
-                raise StoreKeyError(
-                    f"wrong key for the store at {self._backend.location}: it was made with key "
-                    f"ID {', '.join(dict.fromkeys(accepted))}, but "
-                    f"{self._origin if self._given else self._backend.key_file} has {found.key_id}"
-                )
-            self.checked = found
-        return self.checked
+            checked = self.checked = self._match(self.load(), accepted, read_rotations(connection))
+        return checked
 
-    def load_key(self) -> Fingerprinter:
-        """Returns the key without checking it against the store."""
-        found = self._find()
-        if found is None:
+    def load(self) -> KeySet:
+        """Returns the keys as they were given, without checking them against the store."""
+        if not (found := self._sources.load()):
             file = self._backend.key_file
             raise StoreKeyError(
                 f"no key for the store at {self._backend.location}: "
                 f"{f'restore {file}, ' if file else ''}set {KEY_VARIABLE} or pass key="
             )
-        return found
+        return KeySet(*found)
 
-    def register(self, connection: Connection) -> Fingerprinter:
-        """Gives a store its first key. The caller's lock keeps other processes from making one."""
-        if self._find() is None:
-            if self._backend.key_file:
-                _write_secret(self._backend.key_file, secrets.token_hex(32))
-            elif self._backend.in_memory:
-                self._given = Fingerprinter(secrets.token_hex(32))
-        found = self.load_key()
-        connection.execute(insert(tables.keys), {"key_id": found.key_id})
-        return found
+    def make_key(self) -> Fingerprinter:
+        """Makes a new key. The caller's lock keeps other processes from making one."""
+        self._sources.make_key()
+        return self.load().current
 
-    def _find(self) -> Fingerprinter | None:
-        file = self._backend.key_file
-        if self._given or file is None or not file.exists():
-            return self._given
-        try:
-            return Fingerprinter(file.read_text("utf-8-sig"))
-        except (OSError, ValueError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is empty or not UTF-8"
-            raise StoreKeyError(f"cannot read the key file {file}: {cause}") from None
+    def register(self, connection: Connection) -> KeySet:
+        """Gives a store its first key."""
+        is_missing = self.makes_keys and not self._sources.load()
+        key = self.make_key() if is_missing else self.load().current
+        connection.execute(insert(tables.keys), {"key_id": key.key_id})
+        return KeySet(key)
 
-
-def _write_secret(path: Path, secret: str) -> None:
-    """Writes the key file, so that it is whole and on disk before any record depends on it."""
-    draft = path.with_suffix(".draft.key")
-    draft.unlink(missing_ok=True)
-    with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(f"{secret}\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    def _match(
+        self, given: KeySet, accepted: Collection[str], history: Sequence[Rotation]
+    ) -> KeySet:
+        held, store = given.by_id, f"the store at {self._backend.location}"
+        authentic = [one for one in reversed(history) if one.is_authentic(held)]
+        retired = [one.old_key_id for one in authentic]
+        named = (*accepted, *(one.key_id for one in authentic))
+        current = next((one for one in named if one in held and one not in retired), None)
+        if current is None:
+            wanted, origin = ", ".join(dict.fromkeys(accepted)), self._sources.origin
+            if any(one.old_key_id in held for one in history):
+                raise StoreKeyError(
+                    f"the key of {store} was rotated to key ID {wanted}, but {origin} has "
+                    f"{given.current.key_id}: give the new key, and this one as an old key"
+                )
+            raise StoreKeyError(
+                f"wrong key for {store}: it was made with key ID {wanted}, but "
+                f"{origin} has {given.current.key_id}"
+            )
+        if missing := [one for one in retired if one not in held]:
+            raise StoreKeyError(
+                f"{store} also needs its old key with the ID {missing[0]}, for the records and "
+                f"tombstones from before a rotation: set {OLD_KEYS_VARIABLE} or pass old_keys="
+            )
+        return KeySet(held[current], *(held[one] for one in retired))

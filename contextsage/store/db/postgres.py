@@ -105,6 +105,11 @@ class Postgres(Backend):
     def lock(self, connection: Connection, key: int) -> None:
         connection.execute(_LOCK, {"key": key})
 
+    def lock_table(self, connection: Connection, table: Table) -> None:
+        # Writers queue behind this request, so it must give up well before they do.
+        wait = f"SET LOCAL lock_timeout = {self.wait_seconds * 500:.0f}"
+        connection.exec_driver_sql(f"{wait}; LOCK TABLE {table.name} IN ACCESS EXCLUSIVE MODE")
+
     def insert(
         self, connection: Connection, table: Table, record: tuple[int, int], columns: Columns
     ) -> None:

@@ -94,6 +94,9 @@ class SQLite(Backend):
     def lock(self, connection: Connection, key: int) -> None:
         """Does nothing, because a write already locks the whole database."""
 
+    def lock_table(self, connection: Connection, table: Table) -> None:
+        """Does nothing, for the same reason."""
+
     def insert(
         self, connection: Connection, table: Table, record: tuple[int, int], columns: Columns
     ) -> None:

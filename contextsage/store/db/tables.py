@@ -23,16 +23,13 @@ from sqlalchemy import (
 from sqlalchemy.schema import SchemaItem
 from sqlalchemy.types import TypeEngine
 
+from contextsage.formats.labels import MAX_LABEL_NAME, MAX_LABEL_VALUE, MAX_LABELS
 from contextsage.store.db import codes
 
 PREFIX = "contextsage_"
 VERSION_TABLE = f"{PREFIX}version"
 SORT_KEY_BYTES = 64
 FIRST_REVISION = "0001"
-# A label must fit into an entry of PostgreSQL's index, even at four bytes a character.
-MAX_LABELS = 16
-MAX_LABEL_NAME = 64
-MAX_LABEL_VALUE = 256
 
 metadata = MetaData()
 
@@ -110,7 +107,7 @@ revisions = _table(
 
 keys = _table(
     "keys",
-    "The ID of the store's key. The key itself is never in the database.",
+    "The ID of the key that the store writes with. The key itself is never in the database.",
     ("key_id",),
     _column("key_id", Text, "16 hex digits"),
 )
@@ -280,6 +277,7 @@ labels = _owned_table(
     _column("name", Text, f"As the caller gave it, in at most {MAX_LABEL_NAME} characters"),
     _column("value", Text, f"As the caller gave it, in at most {MAX_LABEL_VALUE} characters"),
     Index(f"{PREFIX}labels_by_value", "name", "value", "thread_key", "sequence"),
+    Index(f"{PREFIX}labels_by_thread", "name", "thread_key", "value"),
     added_in="0002",
 )
 
@@ -295,6 +293,28 @@ erasures = _table(
     _column("key_id", Text, "The key of `thread_tag` and `signature`"),
     _column("chain_version", SmallInteger, "The format of `signature`"),
     _column("signature", LargeBinary, "The keyed hash of the other columns"),
+)
+
+rotations = _table(
+    "rotations",
+    "One change of the store's key.",
+    ("number",),
+    _column("number", Integer, "Its place among the rotations, from 1"),
+    _column("old_key_id", Text, "The key that it retired"),
+    _column("key_id", Text, "The new key"),
+    _column("rotated_at", BigInteger, "Microseconds since 1970, UTC"),
+    _column("signature", LargeBinary, "The hash of the other columns, under the new key"),
+    added_in="0002",
+)
+
+seals = _table(
+    "seals",
+    "A later key's word for a chain, a tombstone or a rotation that an earlier key may have made.",
+    ("hash", "key_id"),
+    _column("hash", LargeBinary, "The `hash` of a record, or the `signature` of one of the others"),
+    _column("key_id", Text, "The later key"),
+    _column("signature", LargeBinary, "The hash of `hash`, under that key"),
+    added_in="0002",
 )
 
 PARTS = (parents, sources, facts, mentions, summary_spans, findings, labels)

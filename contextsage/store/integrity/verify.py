@@ -1,21 +1,23 @@
 """Checks the chains, the tombstones and exported heads."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import Any
 
-from sqlalchemy import BigInteger, Connection, Table, bindparam, literal, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, literal, select
 
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.errors import ConfigurationError
-from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.formats.fingerprints import Fingerprinter, KeySet
 from contextsage.records import Head, Problem, ProblemKind, Verification
-from contextsage.store.db import codes, migrate, tables
+from contextsage.store.db import codes, migrate, rotations
 from contextsage.store.db.database import Database
 from contextsage.store.db.keys import key_ids_in_use, registered_key_ids
 from contextsage.store.db.tables import AnyRow, AnySelect, compactions, erasures, threads
-from contextsage.store.integrity import chain
+from contextsage.store.integrity import chain, key_history
 from contextsage.store.queries import reading
 from contextsage.store.queries.reading import Rows
+from contextsage.store.queries.scope import Conditions, Scope
 
 _LINK = (
     select(threads.c.chain_id, compactions.c.hash)
@@ -23,31 +25,33 @@ _LINK = (
     .where(compactions.c.thread_key == bindparam("thread_key"))
     .where(compactions.c.sequence == bindparam("sequence", type_=BigInteger))
 )
-_KEYS_CHANGED = Problem(
-    kind=ProblemKind.CHANGED,
-    thread_id=None,
-    summary_id=None,
-    detail=f"the table {tables.keys.name} was changed: it must name the store's key, and no other",
-)
 _MISMATCH = "does not match its hash: it, or a row that belongs to it, was changed"
 # Where no row names a key there is no hash to check, but there may be rows left of records.
-_NO_KEY = Fingerprinter("no key")
+_NO_KEYS = KeySet(Fingerprinter("no key"))
+_UNSEALED = "was made with a retired key and has no seal: it was changed, or added since"
 
 
-def verify(database: Database, thread_id: str | None, heads: Iterable[Head]) -> Verification:
-    """Checks one thread or all, in one snapshot."""
+def verify(
+    database: Database, thread_id: str | None, scope: Scope, heads: Iterable[Head]
+) -> Verification:
+    """Checks one thread or all of the scope, in one snapshot."""
     wanted = _heads_of(thread_id, heads)
     with database.reading() as connection:
         if connection is None:
             problems = tuple(map(_head_mismatch, wanted))
             return Verification(ok=not problems, problems=problems, threads=0, records=0)
         with database.backend.tolerate_damage(connection):
-            registered = registered_key_ids(connection)
-            named = [*registered, *key_ids_in_use(connection)]
-            key = database.keyring.check_key(named) if named else _NO_KEY
-            audit = _Audit(connection, key)
+            named = registered_key_ids(connection) + key_ids_in_use(connection)
+            keys = database.keyring.check(connection, named) if named else _NO_KEYS
+            found, is_sealed = list[Problem](), False
+            if named:
+                given = database.keyring.load().current
+                found, is_sealed = key_history.check(connection, keys, given)
+            audit = _Audit(connection, keys, scope, expects_seals=is_sealed)
+            if thread_id is None and not scope.is_limited:
+                found += key_history.check_seals(connection, keys)
             problems = (
-                *([_KEYS_CHANGED] if named and registered != [key.key_id] else []),
+                *found,
                 *audit.chains(thread_id),
                 *audit.tombstones(thread_id),
                 *audit.revivals(thread_id),
@@ -78,6 +82,8 @@ class _Chain:
         self.sequence = 0
         self.hash = chain.FIRST_PREVIOUS_HASH
         self.has_records = False
+        self.unsealed: AnyRow | None = None
+        """This is the last record under an old key so far, if it has no seal."""
 
     def problem(self, kind: ProblemKind, record: "AnyRow | None", detail: str) -> Problem:
         return Problem(
@@ -102,12 +108,17 @@ class _Chain:
     def end(self) -> Iterator[Problem]:
         if self.row is not None and not self.has_records:
             yield self.problem(ProblemKind.BROKEN_CHAIN, None, "all its records are missing")
+        if (record := self.unsealed) is not None:
+            detail = f"the chain up to record {record.sequence!r} {_UNSEALED}"
+            yield self.problem(ProblemKind.UNSEALED, record, detail)
 
 
 class _Audit:
-    def __init__(self, connection: Connection, key: Fingerprinter) -> None:
-        self._connection = connection
-        self._key = key
+    def __init__(
+        self, connection: Connection, keys: KeySet, scope: Scope, *, expects_seals: bool
+    ) -> None:
+        self._connection, self._keys, self._scope = connection, keys, scope
+        self._expects_seals = expects_seals
         # A hash covers all that is stored, even in columns and tables that this version lacks.
         stored = migrate.stored_tables(connection)
         self._thread_table, self._record_table = stored[threads.name], stored[compactions.name]
@@ -118,44 +129,51 @@ class _Audit:
     def chains(self, thread_id: str | None) -> Iterator[Problem]:
         # A thread's own row is read as if it were a record that sorts before all others.
         first = literal(-(2**63)).label("sequence")
-        queries = [_select_in_order(self._thread_table, thread_id).add_columns(first)]
-        queries += (
-            _select_in_order(table, thread_id) for table in (self._record_table, *self._part_tables)
+        own, records, *queries = (
+            select(table).where(*self._narrow(table, thread_id)).order_by(*table.primary_key)
+            for table in (self._thread_table, self._record_table, *self._part_tables)
         )
+        queries[:0] = own.add_columns(first), self._add_seal(records, self._record_table.c.hash)
         current = _Chain(None, None, None)
         with reading.merge_by_record(self._connection, queries) as found:
-            for own, record, *parts in found:
+            for thread, record, *parts in found:
                 stop_if_cancelled()
-                any_row = next(filter(None, (own, record, *parts)))[0]
+                any_row = next(filter(None, (thread, record, *parts)))[0]
                 thread_key, sequence = any_row.thread_key, any_row.sequence
                 if thread_key != current.thread_key:
                     yield from current.end()
-                    current = _Chain(thread_key, own[0] if own else None, thread_id)
+                    current = _Chain(thread_key, thread[0] if thread else None, thread_id)
                     self.threads += 1
                 if record:
                     self.records += 1
                     yield from current.extend(record[0])
                     yield from self._changes(current, record[0], parts)
+                    if record[0].key_id != self._keys.current.key_id:
+                        is_sealed = self._is_sealed(record[0], record[0].hash)
+                        current.unsealed = None if is_sealed else record[0]
                 elif any(parts):
                     detail = f"there are rows of record {sequence!r}, but no such record"
                     yield current.problem(ProblemKind.BROKEN_CHAIN, None, detail)
         yield from current.end()
 
     def tombstones(self, thread_id: str | None) -> Iterator[Problem]:
+        """A tombstone has no labels, so a scope sees only those of a thread that it names."""
+        if self._scope.is_limited and not (thread_id and self._sees(thread_id)):
+            return
         with reading.stream(self._connection, self._erasures(thread_id)) as rows:
-            for row in rows:
-                if not self._is_authentic(row):
-                    kind, cause = _explain_failure(row, "was changed or forged")
-                    detail = f"the tombstone with erased_at {row.erased_at!r} {cause}"
-                    yield Problem(kind=kind, thread_id=thread_id, summary_id=None, detail=detail)
+            for row in filterfalse(self._is_authentic, rows):
+                kind, cause = _explain_failure(row, "was changed or forged")
+                if self._is_signed(row):
+                    kind, cause = ProblemKind.UNSEALED, _UNSEALED
+                detail = f"the tombstone with erased_at {row.erased_at!r} {cause}"
+                yield Problem(kind=kind, thread_id=thread_id, summary_id=None, detail=detail)
 
     def revivals(self, thread_id: str | None) -> Iterator[Problem]:
         """Reports chains that are there although a tombstone says that they were erased."""
         query = self._erasures(thread_id).add_columns(threads.c.thread_id)
         same_chain = self._erasure_table.c.chain_id == threads.c.chain_id
         query = query.join_from(self._erasure_table, threads, same_chain)
-        if thread_id is not None:
-            query = query.where(threads.c.thread_key == codes.id_key(thread_id))
+        query = query.where(*self._narrow(threads, thread_id))
         with reading.stream(self._connection, query) as rows:
             for row in filter(self._is_authentic, rows):
                 yield Problem(
@@ -172,7 +190,7 @@ class _Audit:
         place = {"thread_key": codes.id_key(head.thread_id), "sequence": head.sequence}
         link = self._connection.execute(_LINK, place).first()
         if link is not None and [*map(_hex, link)] == [head.chain_id, head.hash]:
-            return True
+            return not self._scope.owned or self._sees(head.thread_id)
         return any(
             row.sequence > head.sequence
             or (row.sequence, row.head_hash.hex()) == (head.sequence, head.hash)
@@ -196,35 +214,57 @@ class _Audit:
         }
         own_rows = _named(self._thread_table, thread), _named(self._record_table, record)
         try:
-            expected = chain.hash_record(self._key, *own_rows, columns)
+            expected = chain.hash_record(self._find_key(record), *own_rows, columns)
         except ValueError:
             return False
         return bool(expected == record.hash)
 
+    def _sees(self, thread_id: str) -> bool:
+        return self._scope.holds(self._connection, codes.id_key(thread_id))
+
+    def _narrow(self, table: Table, thread_id: str | None) -> Conditions:
+        if thread_id is None:
+            return self._scope.lists(table.c.thread_key)
+        thread_key = codes.id_key(thread_id)
+        return [table.c.thread_key == thread_key, *self._scope.admits(thread_key)]
+
+    def _find_key(self, row: AnyRow) -> Fingerprinter:
+        """A row that names none of the store's keys fails under any."""
+        return self._keys.by_id.get(row.key_id, self._keys.current)
+
+    def _add_seal(self, query: AnySelect, sealed_hash: ColumnElement[bytes]) -> AnySelect:
+        if not self._expects_seals:
+            return query
+        seal = rotations.select_seal(self._keys.current, sealed_hash)
+        return query.add_columns(seal.label("its_seal"))
+
+    def _is_sealed(self, row: AnyRow, its_hash: object) -> bool:
+        """Tells whether the row has its seal, or needs none."""
+        if not self._expects_seals or self._find_key(row) is self._keys.current:
+            return True
+        return rotations.is_sealed(self._keys.current, its_hash, row.its_seal)
+
     def _erasures(self, thread_id: str | None) -> AnySelect:
-        query = select(self._erasure_table)
+        table = self._erasure_table
+        query = self._add_seal(select(table), table.c.signature)
         if thread_id is None:
             return query
-        tag = chain.thread_tag(self._key, thread_id)
-        return query.where(self._erasure_table.c.thread_tag == tag)
+        tags = [chain.thread_tag(key, thread_id) for key in self._keys]
+        return query.where(table.c.thread_tag.in_(tags))
 
     def _tombstones_of(self, thread_id: str, chain_id: str) -> Rows:
         rows = self._connection.execute(self._erasures(thread_id)).all()
         return [row for row in rows if self._is_authentic(row) and row.chain_id.hex() == chain_id]
 
     def _is_authentic(self, tombstone: AnyRow) -> bool:
+        return self._is_signed(tombstone) and self._is_sealed(tombstone, tombstone.signature)
+
+    def _is_signed(self, tombstone: AnyRow) -> bool:
+        row = _named(self._erasure_table, tombstone)
         try:
-            expected = chain.sign_tombstone(self._key, _named(self._erasure_table, tombstone))
+            return bool(chain.sign_tombstone(self._find_key(tombstone), row) == tombstone.signature)
         except ValueError:
             return False
-        return bool(expected == tombstone.signature)
-
-
-def _select_in_order(table: Table, thread_id: str | None) -> AnySelect:
-    query = select(table).order_by(*table.primary_key)
-    if thread_id is None:
-        return query
-    return query.where(table.c.thread_key == codes.id_key(thread_id))
 
 
 def _holds_parts(table: Table) -> bool:

@@ -1,6 +1,6 @@
 """Queries the facts of one record."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, func, or_, select
 
@@ -62,13 +62,13 @@ def notable_facts(connection: Connection, record: AnyRow) -> list[Fact]:
     return reading.facts_of(record, connection.execute(query).all(), places)
 
 
-def held_facts(connection: Connection, thread_key: int, fact_ids: Collection[bytes]) -> set[bytes]:
-    """Returns those of the facts that any record of the thread holds."""
+def held_facts(connection: Connection, thread_key: int, wanted: Mapping[bytes, str]) -> set[str]:
+    """Returns the facts that any record of the thread holds. `wanted` maps IDs to facts."""
     query = select(facts.c.fact_id).distinct().where(facts.c.thread_key == thread_key)
-    wanted = list(fact_ids)
-    batches = (wanted[at : at + _IDS_PER_QUERY] for at in range(0, len(wanted), _IDS_PER_QUERY))
+    ids = list(wanted)
+    batches = (ids[at : at + _IDS_PER_QUERY] for at in range(0, len(ids), _IDS_PER_QUERY))
     return {
-        fact_id
+        wanted[fact_id]
         for batch in batches
         for fact_id in connection.scalars(query.where(facts.c.fact_id.in_(batch))).all()
     }

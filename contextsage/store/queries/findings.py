@@ -15,7 +15,7 @@ from contextsage.store.db import codes
 from contextsage.store.db.tables import compactions, findings, threads
 from contextsage.store.queries import reading
 from contextsage.store.queries.paging import FLAGGED, STANDING, Filters, PageRequest
-from contextsage.store.queries.threads import key_of
+from contextsage.store.queries.scope import Scope
 
 FINDING_ORDER = (int, int, int, int)
 
@@ -66,9 +66,7 @@ def list_findings(
     paging: PageRequest,
 ) -> Page[Finding]:
     """Lists the findings of standing records, oldest record first."""
-    query = _STANDING_FINDINGS.where(*filters.conditions())
-    if thread_id is not None:
-        query = query.where(compactions.c.thread_key == key_of(connection, thread_id))
+    query = _STANDING_FINDINGS.where(*filters.select(connection, thread_id))
     if kind_code is not None:
         query = query.where(findings.c.kind == kind_code)
     if paging.after is not None:
@@ -85,13 +83,11 @@ def count_unchecked(
     connection: Connection, thread_id: str | None, filters: Filters
 ) -> tuple[int, int]:
     """Counts the standing summaries that were not checked, and those whose checker stopped."""
-    query = _GAPS.where(*filters.conditions())
-    if thread_id is not None:
-        query = query.where(compactions.c.thread_key == key_of(connection, thread_id))
+    query = _GAPS.where(*filters.select(connection, thread_id))
     unchecked, unfinished = connection.execute(query).one()
     return unchecked, unfinished
 
 
-def list_unvalidated_threads(connection: Connection) -> list[str]:
+def list_unvalidated_threads(connection: Connection, scope: Scope) -> list[str]:
     """Lists the threads in which nobody looked for the inventions of a standing summary."""
-    return list(connection.scalars(_UNVALIDATED_THREADS))
+    return list(connection.scalars(_UNVALIDATED_THREADS.where(*scope.lists(threads.c.thread_key))))

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Table, bindparam, exists, or_, select
 
 from contextsage._util.workers import computing
 from contextsage.errors import ConfigurationError, NotFoundError
-from contextsage.records import Compaction, Page, Source
+from contextsage.records import Compaction, Location, Page, Source
 from contextsage.store.db import codes
 from contextsage.store.db.tables import (
     AnyRow,
@@ -23,7 +23,7 @@ from contextsage.store.queries import reading
 from contextsage.store.queries.facts import notable_facts
 from contextsage.store.queries.findings import FINDINGS
 from contextsage.store.queries.paging import STANDING, SUPERSEDED, Filters, PageRequest
-from contextsage.store.queries.threads import key_of
+from contextsage.store.queries.scope import Scope, key_of
 
 HISTORY_ORDER = (int, int, int)
 LINEAGE_ORDER = (int, int, int)
@@ -58,9 +58,12 @@ _SOURCES_IN_RANGE = _in_range(SOURCES, sources)
 _FINDINGS_IN_RANGE = _in_range(FINDINGS, findings)
 
 
-def find_record(connection: Connection | None, summary_id: str, thread_id: str | None) -> AnyRow:
+def find_record(
+    connection: Connection | None, summary_id: str, thread_id: str | None, scope: Scope
+) -> AnyRow:
     """Finds the one record that has the summary ID, as a row of `RECORDS`."""
     query = RECORDS.where(compactions.c.summary_key == codes.id_key(summary_id))
+    query = query.where(*scope.admits(compactions.c.thread_key))
     if thread_id is not None:
         query = query.where(compactions.c.thread_key == codes.id_key(thread_id))
     found = [
@@ -87,10 +90,19 @@ def recorded_ids(connection: Connection, thread_key: int, summary_ids: Collectio
     return {one for one in summary_ids if connection.scalar(query, {"key": codes.id_key(one)})}
 
 
+def list_locations(connection: Connection, thread_id: str, scope: Scope) -> set[Location]:
+    """Returns the places that the thread's records name."""
+    in_thread = compactions.c.thread_key == key_of(connection, thread_id, scope)
+    found = connection.scalars(select(compactions.c.location).distinct().where(in_thread)).all()
+    return set(map(codes.LOCATIONS.decode, found))
+
+
 def list_history(
     connection: Connection, thread_id: str, filters: Filters, superseded: bool, paging: PageRequest
 ) -> Page[Compaction]:
     """Lists a thread's records, oldest first."""
+    if not filters.scope.holds(connection, codes.id_key(thread_id)):
+        return Page()
     query = (_ALL_OF_THREAD if superseded else _STANDING_OF_THREAD).where(*filters.conditions())
     order = (compactions.c.generation, compactions.c.created_at, compactions.c.sequence)
     found = connection.execute(
@@ -127,9 +139,9 @@ def whole_record(connection: Connection, record: AnyRow) -> Compaction:
     )
 
 
-def chain_of_records(connection: Connection, thread_id: str) -> list[Compaction]:
+def chain_of_records(connection: Connection, thread_id: str, scope: Scope) -> list[Compaction]:
     """Lists all of a thread's records in the order written, with their sources."""
-    query = RECORDS.where(compactions.c.thread_key == key_of(connection, thread_id))
+    query = RECORDS.where(compactions.c.thread_key == key_of(connection, thread_id, scope))
     rows = connection.execute(query.order_by(compactions.c.sequence)).all()
     if not rows:
         return []

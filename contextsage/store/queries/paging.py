@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, exists, literal_column, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, exists, literal_column, tuple_
 
 from contextsage.errors import ConfigurationError
 from contextsage.records import Page, ValidationStatus
 from contextsage.store.db import codes
 from contextsage.store.db.tables import AnySelect, compactions
+from contextsage.store.queries.scope import EVERY_THREAD, Conditions, Pairs, Scope, carries, key_of
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -44,6 +45,7 @@ FLAGGED = compactions.c.finding_count > literal_column("0")
 _NOT_FAILED = codes.VALIDATION_STATUSES.encode_all(
     [ValidationStatus.PASSED, ValidationStatus.SKIPPED, ValidationStatus.DISABLED]
 )
+FAILED = compactions.c.validation_status.not_in(_NOT_FAILED)
 
 
 class PageRequest:
@@ -104,13 +106,27 @@ class Filters:
     unsourced: bool = False
     failed: bool = False
     flagged: bool = False
+    labels: Pairs = ()
+    scope: Scope = EVERY_THREAD
 
     def __post_init__(self) -> None:
         self.conditions()  # a bad argument is refused even where there is no store to ask
 
-    def conditions(self) -> list[ColumnElement[bool]]:
-        """Returns the filters as SQL conditions on the table of compactions."""
-        conditions: list[ColumnElement[bool]] = []
+    def select(self, connection: Connection, thread_id: str | None) -> Conditions:
+        """Returns all the conditions on the records of one thread, or of the whole scope."""
+        return [*self.conditions(), *self.select_threads(connection, thread_id, compactions)]
+
+    def select_threads(
+        self, connection: Connection, thread_id: str | None, table: Table
+    ) -> Conditions:
+        """Returns the conditions that keep a table's rows of the threads that may have a match."""
+        if thread_id is None:
+            return self.scope.carry(dict(self.labels)).lists(table.c.thread_key)
+        return [table.c.thread_key == key_of(connection, thread_id, self.scope)]
+
+    def conditions(self) -> Conditions:
+        """Returns the conditions on a record itself, which leave the scope out."""
+        conditions = carries(self.labels)
         if self.since is not None:
             conditions.append(compactions.c.created_at >= _moment("since", self.since))
         if self.until is not None:
@@ -118,7 +134,7 @@ class Filters:
         if self.unsourced:
             conditions.append(compactions.c.unsourced_facts > 0)
         if self.failed:
-            conditions.append(compactions.c.validation_status.not_in(_NOT_FAILED))
+            conditions.append(FAILED)
         if self.flagged:
             conditions.append(FLAGGED)
         return conditions

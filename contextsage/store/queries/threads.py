@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, bindparam, exists, func, select
+from sqlalchemy import Connection, bindparam, exists, func, select
 
 from contextsage.records import Head, Page, Thread
 from contextsage.store.db import codes
 from contextsage.store.db.tables import AnyRow, AnySelect, compactions, threads
 from contextsage.store.queries.paging import STANDING, Filters, PageRequest
+from contextsage.store.queries.scope import Scope
 
 THREAD_ORDER = (bytes, int)
 
-_ROW = select(threads).where(threads.c.thread_key == bindparam("thread_key"))
 _LAST_LINK = (
     select(compactions.c.sequence, compactions.c.hash)
     .where(compactions.c.thread_key == bindparam("thread_key"))
@@ -20,18 +20,6 @@ _LAST_LINK = (
     .limit(1)
 )
 _ITS_RECORDS = compactions.c.thread_key == threads.c.thread_key
-
-
-def thread_row(connection: Connection, thread_key: int) -> RowMapping | None:
-    """Returns the thread row that has the key, whichever ID it holds."""
-    return connection.execute(_ROW, {"thread_key": thread_key}).mappings().first()
-
-
-def key_of(connection: Connection, thread_id: str) -> int | None:
-    """Returns the key of a thread that has records. IDs that share a key are never confused."""
-    thread_key = codes.id_key(thread_id)
-    row = thread_row(connection, thread_key)
-    return thread_key if row is not None and row["thread_id"] == thread_id else None
 
 
 def last_link(connection: Connection, thread_key: int) -> tuple[int, bytes] | None:
@@ -45,15 +33,15 @@ def list_threads(
 ) -> Page[Thread]:
     """Lists the threads that have a standing record that meets the filters."""
     matches = exists().where(_ITS_RECORDS, STANDING, *filters.conditions())
-    return page_of_threads(
-        connection, _select_threads(connection, thread_id).where(matches), paging
-    )
+    query = select(threads).where(*filters.select_threads(connection, thread_id, threads), matches)
+    return page_of_threads(connection, query, paging)
 
 
-def select_idle_threads(cutoff: int) -> AnySelect:
-    """Selects the threads whose every record was made before `cutoff`."""
+def select_idle_threads(cutoff: int, scope: Scope) -> AnySelect:
+    """Selects the scope's threads whose every record was made before `cutoff`."""
     recent = exists().where(_ITS_RECORDS, compactions.c.created_at >= cutoff)
-    return select(threads).where(exists().where(_ITS_RECORDS), ~recent)
+    in_scope = scope.lists(threads.c.thread_key)
+    return select(threads).where(*in_scope, exists().where(_ITS_RECORDS), ~recent)
 
 
 def page_of_threads(connection: Connection, query: AnySelect, paging: PageRequest) -> Page[Thread]:
@@ -81,7 +69,9 @@ def page_of_threads(connection: Connection, query: AnySelect, paging: PageReques
     return paging.build_page(_fetch_page(connection, query, paging), _place, build)
 
 
-def list_heads(connection: Connection, thread_id: str | None, paging: PageRequest) -> Page[Head]:
+def list_heads(
+    connection: Connection, thread_id: str | None, scope: Scope, paging: PageRequest
+) -> Page[Head]:
     """Lists the last link of each thread's chain."""
 
     def last(column: Any) -> Any:
@@ -91,7 +81,8 @@ def list_heads(connection: Connection, thread_id: str | None, paging: PageReques
     def build(rows: Sequence[AnyRow]) -> list[Head]:
         return [head_of(row.thread_id, row.chain_id, (row.sequence, row.hash)) for row in rows]
 
-    query = _select_threads(connection, thread_id).where(exists().where(_ITS_RECORDS))
+    wanted = Filters(scope=scope).select_threads(connection, thread_id, threads)
+    query = select(threads).where(*wanted, exists().where(_ITS_RECORDS))
     query = query.add_columns(last(compactions.c.sequence), last(compactions.c.hash))
     return paging.build_page(_fetch_page(connection, query, paging), _place, build)
 
@@ -104,12 +95,6 @@ def head_of(thread_id: str, chain_id: bytes, link: tuple[int, bytes]) -> Head:
         sequence=link[0],
         hash=codes.check_type(bytes, link[1]).hex(),
     )
-
-
-def _select_threads(connection: Connection, thread_id: str | None) -> AnySelect:
-    if thread_id is None:
-        return select(threads)
-    return select(threads).where(threads.c.thread_key == key_of(connection, thread_id))
 
 
 def _fetch_page(connection: Connection, query: AnySelect, paging: PageRequest) -> Sequence[AnyRow]:

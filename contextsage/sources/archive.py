@@ -1,0 +1,77 @@
+"""Keeps a copy of what the middleware replaced in a LangGraph `BaseStore`, and reads it back."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from langchain_core.messages import BaseMessage
+from langgraph.store.base import BaseStore
+
+from contextsage.records import Compaction, Location
+from contextsage.sources.base import MessageSource, Pointer, Snapshot
+from contextsage.sources.storage_items import (
+    NOT_IN_STORAGE,
+    StorageItems,
+    read_compaction,
+    write_compaction,
+)
+
+_ARCHIVE = "archive"
+_PREFIX = f"{_ARCHIVE}:"
+
+
+class Archive(MessageSource):
+    """Gives each archived compaction as a snapshot. Only the middleware writes to it."""
+
+    location = Location.STORAGE
+    keeps_copies = False
+    is_fallback = True
+
+    def __init__(self, storage: BaseStore) -> None:
+        self._items = StorageItems(storage)
+
+    def list_threads(self) -> set[str]:
+        # Thread IDs are stored hashed, so only the records can name them.
+        return set()
+
+    def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
+        return Pointer(_ARCHIVE, record.summary_id)
+
+    def load(self, thread_id: str, pointer: Pointer) -> Snapshot | None:
+        if pointer.namespace != _ARCHIVE or pointer.checkpoint_id is None:
+            return None
+        # An audit must not prolong retention.
+        fields = self._items.get(thread_id, _PREFIX + pointer.checkpoint_id, renew=False)
+        return None if fields is None else read_compaction(pointer, fields)
+
+    def scan(self, thread_id: str) -> Iterator[Snapshot]:
+        keys = {key for key in self._items.list_keys(thread_id) if key.startswith(_PREFIX)}
+        found = (self.load(thread_id, Pointer(_ARCHIVE, key.removeprefix(_PREFIX))) for key in keys)
+        return iter(sorted(filter(None, found), key=lambda snapshot: snapshot.created_at))
+
+    def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:
+        return False
+
+    def describe(self, pointer: Pointer) -> str:
+        return "the storage"
+
+    def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
+        return NOT_IN_STORAGE
+
+    def erase(self, thread_id: str) -> bool:
+        return self._items.erase(thread_id)
+
+    def save(
+        self,
+        thread_id: str,
+        summary_id: str,
+        sources: Mapping[int, BaseMessage],
+        summary: BaseMessage,
+    ) -> None:
+        """Keeps a summary or a fold, and by position what it replaced."""
+        # The writer's clock also dates the checkpoints, and a store may keep only whole seconds.
+        fields = {**write_compaction(sources, summary), "saved_at": datetime.now(UTC)}
+        self._items.put(thread_id, _PREFIX + summary_id, fields)
+
+    def delete(self, thread_id: str, summary_id: str) -> None:
+        """Takes back what `save` kept."""
+        self._items.delete(thread_id, _PREFIX + summary_id)
