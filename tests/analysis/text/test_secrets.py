@@ -238,6 +238,21 @@ def test_a_long_repetitive_text_gives_the_same():
 
 
 @pytest.mark.parametrize(
+    ("harmless", "example"),
+    [
+        (f"ya28.{unmark(K)}", f"⟦ya29.{unmark(K)}⟧"),
+        ("4111111111111112", "⟦4111111111111111⟧"),
+        (f"curl {'-H x ' * 70}-u bob:$PW", f"curl {'-H x ' * 70}-u bob:{P}"),
+    ],
+)
+def test_a_harmless_place_does_not_hide_a_secret_in_a_similar_one(harmless, example):
+    gap = f"\n{'. ' * 300}\n"
+    text = f"{gap}{harmless}{gap}{example}{gap}"
+
+    assert mark(unmark(text)) == text
+
+
+@pytest.mark.parametrize(
     ("asked", "reply"),
     [
         ("What is your password?", P),

@@ -1,4 +1,8 @@
-"""Finds the cues of a text in one pass, and has each kind of rule read what stands around them."""
+"""Finds the secrets of one text.
+
+A cue is a short string that may announce a secret, such as `password`, `ghp_`, `curl` or a run of
+digits. One pass finds all cues, and the slower rules then read only what stands around them.
+"""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -12,6 +16,7 @@ from contextsage.analysis.text.secrets.labels import (
     LABEL_CUES,
     Kind,
     flatten_for_cues,
+    kind_of_cue,
     read_label,
 )
 from contextsage.analysis.text.secrets.numbers import (
@@ -28,7 +33,7 @@ _CUES = sorted([*LABEL_CUES, *KEY_CUES, *COMMAND_CUES, *NUMBER_CUES], key=len, r
 _LATIN_CUE = re.compile(any_of(one for one in _CUES if one[0].isascii()))
 _OTHER_CUE = re.compile(any_of(one for one in _CUES if not one[0].isascii()))
 _SHORT_TEXT = 2_000
-_CONTEXT = 200
+_CONTEXT = 320
 
 
 def find_secrets(text: str, others: Container[str] = ()) -> list[Secret]:
@@ -73,24 +78,30 @@ def _read_cues(
     text: str, cues: Iterable[tuple[int, str]], others: Container[str]
 ) -> Iterator[Secret]:
     tables_end = 0
-    harmless: set[str] = set()  # the records of an array repeat a key, and differ only in digits
+    # The records of an array repeat a label, and differ only in digits. Only labels are skipped so,
+    # since no rule of theirs tells one digit from another or looks for a value beyond `_CONTEXT`.
+    harmless: set[str] = set()
     for start, cue in cues:
         if cue.startswith("00"):
-            yield from find_number(text, cue, start, others)
+            yield from find_number(text, start, others)
             continue
-        context = zero_digits(
-            f"{text[max(start - _CONTEXT, 0) : start]}\0{text[start : start + _CONTEXT]}"
-        )
-        if context in harmless:
-            continue
-        found, table = [*find_key(text, cue, start), *find_in_command(text, cue, start)], None
-        if label := read_label(text, cue, start):
-            found += (values := list(find_labelled(label, text)))
-            if values and label.kind is Kind.CARD:
-                found += find_code_after_card(text, values[-1].end)
-            if start >= tables_end and (table := read_table(text, label.start, label.end)):
-                tables_end = table.end
-                found += find_in_columns(table, text)
-        if not (found or table):
-            harmless.add(context)
-        yield from found
+        yield from find_key(text, cue, start)
+        yield from find_in_command(text, cue, start)
+        if kind_of_cue(cue) and (context := _read_context(text, start)) not in harmless:
+            found: list[Secret] = []
+            table = None
+            if label := read_label(text, cue, start):
+                found += (values := list(find_labelled(label, text)))
+                if values and label.kind is Kind.CARD:
+                    found += find_code_after_card(text, values[-1].end)
+                if start >= tables_end and (table := read_table(text, label.start, label.end)):
+                    tables_end = table.end
+                    found += find_in_columns(table, text)
+            if not (found or table):
+                harmless.add(context)
+            yield from found
+
+
+def _read_context(text: str, start: int) -> str:
+    before, after = text[max(start - _CONTEXT, 0) : start], text[start : start + _CONTEXT]
+    return zero_digits(f"{before}\0{after}")

@@ -15,10 +15,7 @@ _ISSUER = (
 _FORMS = [
     (rf"(?:{_ISSUER})(?:\d{{12}}|(?P<gap>[ \xa0.-])\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{4}})", "luhn"),
     (r"3[47]\d\d[ -]?\d{6}[ -]?\d{5}|3[47]\d\d(?: \d{4}){2} \d{3}", "luhn"),
-    (
-        r"3[068]\d\d[ -]?\d{6}[ -]?\d{4}",
-        "luhn",
-    ),
+    (r"3[068]\d\d[ -]?\d{6}[ -]?\d{4}", "luhn"),
     (r"62\d{17}|[46]\d{3}(?:[ -]\d{4}){3}[ -]\d{3}", "luhn"),
     (r"(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4}", ""),
     (r"\d{3}\.\d{3}\.\d{3}-\d\d", "br.cpf"),
@@ -64,8 +61,8 @@ _END_OF_A_CELL = re.compile(r"(?<!\w)[A-Za-z]\w{1,40}+(?: \w{1,6}+)?(?=[ \"]?[,;
 _REACH = 40
 
 
-def find_number(text: str, cue: str, place: int, others: Container[str]) -> Iterator[Secret]:
-    """Yields the number that holds the `cue` at `place`, unless it is one of the `others`."""
+def find_number(text: str, place: int, others: Container[str]) -> Iterator[Secret]:
+    """Yields the number that holds the cue at `place`, unless it is one of the `others`."""
     found = _ANY_FORM.search(text, max(place - _LONGEST_LEAD, 0), place + _LONGEST_FORM + 2)
     if not found or found.start() > place:
         return
