@@ -19,12 +19,15 @@ _ASKS_FOR_ANOTHER = re.compile(
     r"|account number|last (?:4|four))\b",
     re.IGNORECASE,
 )
+# An offer, or a question that wants a yes or a no, may be answered with any word.
 _OFFERS = re.compile(
-    r"\b(?:shall|should|would you like|do you want|did|have you|forg[oe]t\w*|reset)\b",
+    r"\b(?:shall|should|would you like|do you want|did|have you|forg[oe]t\w*|reset)\b"
+    r"|\A\s*(?:is|are|was|does|has|ready|want|(?:can|may) I(?! have| get))\b",
     re.IGNORECASE,
 )
 _SECURITY_QUESTION = re.compile(
-    r"(?:security|secret) question|first pet|sicherheitsfrage|pregunta de seguridad|密保问题",
+    r"your (?:security|secret) question|(?:security|secret) question(?::| is)|first pet"
+    r"|sicherheitsfrage|pregunta de seguridad|密保问题",
     re.IGNORECASE,
 )
 _ANSWER = Label(Kind.PHRASE)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from contextsage.analysis.text.secrets.labels import flatten_for_cues, list_words
 from contextsage.analysis.text.secrets.spans import Secret
+from contextsage.analysis.text.secrets.values import looks_random
 
 _PREFIXES = list_words(
     """sk- sk_ rk_ whsec_ ghp_ gho_ ghs_ ghu_ ghr_ github_pat_ glpat- xoxb- xoxp- xoxa- xoxs-
@@ -16,6 +17,8 @@ _PREFIXED = re.compile(
     r"(?=[\w.-]{0,40}?[\dA-Z])[\w-]{12,4096}+(?:\.[\w-]{8,4096}+){0,2}",
     re.ASCII,
 )
+# A name with a key's prefix, such as `hf_hub_download_v2`, has only short words.
+_UNBROKEN = re.compile(r"[A-Za-z\d]{16}|\d{8}")
 _BEGIN = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 _END = re.compile(r"-----END[A-Z ]{1,40}+-{1,5}")
 _LONGEST_PRIVATE_KEY = 16_000
@@ -38,7 +41,8 @@ KEY_CUES = list(map(re.escape, sorted([*_PREFIX_CUES, *_FRAME_CUES])))
 def find_key(text: str, cue: str, start: int) -> Iterator[Secret]:
     """Yields the credential that the `cue` at `start` begins, if it does."""
     if cue in _PREFIX_CUES:
-        if found := _PREFIXED.match(text, start):
+        found = _PREFIXED.match(text, start)
+        if found and (looks_random(found[0]) or _UNBROKEN.search(found[0])):
             yield Secret(*found.span(), guessable=False)
     elif cue not in _FRAME_CUES:
         return

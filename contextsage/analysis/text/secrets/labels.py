@@ -45,7 +45,7 @@ _CUES = {
     Kind.PASSWORD: """
         password passwd passcode pass pwd psw pw passwort kennwort contraseña contrasena clave
         mot_de_passe mdp senha palavra_passe wachtwoord парол[ьяеи] 密码 密碼 口令 パスワード
-        비밀번호 암호 identified_by""",
+        비밀번호 암호 identified_by requirepass""",
     Kind.LOGIN: "credentials creds login log_in_with log_in_as sign_in_with zugangsdaten",
     Kind.PHRASE: """
         pass_phrase seed_phrase recovery_phrase secret_phrase mnemonic security_answer secret_answer
@@ -68,7 +68,7 @@ _CUES = {
         验证码 驗證碼 暗証番号 認証コード 確認コード 인증_번호""",
     Kind.CARD_CODE: """
         cvv cvc ccv cvn security_code card_code card_verification_(?:value|code)
-        digits_on_the_back sicherheitscode prüfnummer c[oó]digo_de_segur(?:idad|ança)
+        (?:digits|code)_on_the_back sicherheitscode prüfnummer c[oó]digo_de_segur(?:idad|ança)
         code_de_sécurité cryptogramme codice_di_sicurezza beveiligingscode 安全码
         セキュリティコード 보안_코드""",
     Kind.CARD: """
@@ -101,13 +101,18 @@ def list_words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_AMBIGUOUS = list_words("pass pw psw clave mdp mnemonic key token secret credential authorization")
+# These cues have other senses too.
+_AMBIGUOUS = list_words(
+    """pass pw psw clave mdp mnemonic key token secret credential authorization schlüssel токен 令牌
+    トークン 토큰"""
+)
 # A cue this short may end another word, as in "bypass", unless one of these owners stands before.
 _LONGEST_SHORT_CUE = 4
 _OWNERS = list_words(
     """api app access auth admin root user db database mysql pg redis smtp mail ftp ssh wifi proxy
     secret private priv signing encryption master license licence account client consumer session
-    refresh bearer bot shared subscription service webhook hmac jwt aes credit debit new old"""
+    refresh bearer bot shared subscription service webhook hmac jwt aes credit debit new old
+    store"""
 )
 _VENDORS = list_words(
     """stripe openai anthropic aws azure gcp google gemini github gitlab slack twilio sendgrid
@@ -117,7 +122,7 @@ _VENDORS = list_words(
 _OTHER_SENSE = {
     Kind.KEY: list_words(
         """primary foreign sort partition hash range row unique composite natural surrogate index
-        lookup group routing shard cache idempotency dedup dedupe object s3 file blob bucket issue
+        lookup group routing shard cache idempotency dedup dedupe object file blob bucket issue
         project ticket order item product customer config setting translation state context public
         pub publishable host gpg kms page next prev previous continuation cursor sync pagination
         paging resume change request eos bos pad unk sep cls mask stop start end last first
@@ -131,11 +136,11 @@ _OTHER_SENSE = {
     Kind.CARD: list_words("loyalty membership member rewards library sim trello report"),
     Kind.LOGIN: list_words("last"),
 }
-# After the cue, these still name the value itself.
+# After the cue, these still name the value itself. Digits are not read, so `b` is for `b64`.
 _SAME_THING = list_words(
     """prod production staging stage dev development test live local qa uat old new current primary
     secondary default base value val text plain plaintext raw string str hash hashed confirm
-    confirmation again repeat input field key code number no num nr b64 base64 hex v"""
+    confirmation again repeat input field key code number no num nr b hex v"""
 )
 # These name something about it.
 _ABOUT = list_words(
@@ -143,12 +148,14 @@ _ABOUT = list_words(
     prefix suffix format pattern regex length len size count limit min max ttl timeout expiry
     expires expiration lifetime at date time age last policy status state enabled required reset
     changed change updated created set method mode provider algorithm version hint label error
-    user username owner usage scope fingerprint address rotation manager store source request"""
+    user username owner usage scope fingerprint address rotation manager store source request
+    hasher hashers encoder encryption validator validators"""
 )
 _REACH = 60
 _HEAD = re.compile(r"[A-Za-z0-9_-]*+")
 _TAIL = re.compile(r"[A-Za-z0-9_]*+(?:-[A-Za-z0-9_]++)*+")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|(?<=[bsS])\d+")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WITHOUT_DIGITS = re.compile(r"[A-Za-z_./:-]+")
 _IS_A_QUESTION = re.compile(r"(?i:has|is|use|show|hide|needs?|requires?)(?:_|[A-Z][a-z]|\Z)")
 _WORD_BEFORE = re.compile(r" ([A-Za-z]++)")
 _NOUN_AFTER = re.compile(
@@ -167,6 +174,21 @@ def flatten_for_cues(text: str) -> str:
 def kind_of_cue(cue: str) -> Kind | None:
     """Gives the kind that a cue announces, if it is a label's."""
     return next((kind for kind, its in _PATTERNS.items() if re.fullmatch("|".join(its), cue)), None)
+
+
+def split_name(name: str) -> list[str]:
+    """Gives the words of a name such as `dbPassword` or `DB_PASSWORD`, in small letters."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_name_of_a_secret(value: str) -> bool:
+    """Tells whether a value only names a secret, as `x-api-key` and `new_password` do."""
+    if kind_of_cue(value.lower()):
+        return True
+    words = split_name(value) if _WITHOUT_DIGITS.fullmatch(value) else []
+    kinds = set(map(kind_of_cue, words))
+    others = {word for word in words if not kind_of_cue(word)}
+    return Kind.KEY in kinds or (Kind.PASSWORD in kinds and others <= _OWNERS | _SAME_THING)
 
 
 def find_labels(text: str) -> Iterator[Label]:
@@ -214,7 +236,7 @@ def _match(pattern: re.Pattern[str], text: str) -> str:
 def _judge_name(kind: Kind, head: str, written: str, tail: str, word_before: str) -> bool | None:
     """Tells whether the name is firmly a secret's. Gives None if it is none at all."""
     cue, is_variable = written.lower(), bool(head) and (head + written + tail).isupper()
-    owner = (_WORD.findall(head) or [word_before])[-1].lower()
+    owner = (split_name(head) or [word_before.lower()])[-1]
     is_owned = owner in _OWNERS or owner in _VENDORS
     if _is_joined(head, written) and len(cue) <= _LONGEST_SHORT_CUE and not is_owned:
         return None
@@ -223,9 +245,9 @@ def _judge_name(kind: Kind, head: str, written: str, tail: str, word_before: str
     if _IS_A_QUESTION.match(head):
         return None
     is_password = kind is Kind.PASSWORD and (is_variable or cue not in _AMBIGUOUS)
-    if owner in _OTHER_SENSE.get(kind, ()) and not is_password:
+    if owner in _OTHER_SENSE.get(kind, ()) and not (is_password or cue == "secret"):
         return None
-    rest = [word for word in map(str.lower, _WORD.findall(tail)) if word not in _SAME_THING]
+    rest = [word for word in split_name(tail) if word not in _SAME_THING]
     if rest and (_is_joined(written, tail) or not _may_be_variant(kind, cue, head, tail, rest)):
         return None
     if cue == "key" and not (is_owned or is_variable):

@@ -65,7 +65,8 @@ _VALUE_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _NESTED_VALUE = re.compile(
-    rf"{_CLOSE}(?: ?[:=] ?\{{?\s{{0,20}}{_QUOTE}?|\.)(?:value|default){_QUOTE}? ?[:=] ?"
+    rf"{_CLOSE}(?: ?[:=] ?\{{?\s{{0,20}}{_QUOTE}?|\.| \{{(?:[^{{}}]{{0,160}}?\s)?)"
+    rf"(?:value|default){_QUOTE}? {{0,20}}[:=] ?"
 )
 _NAMED_AFTERWARDS = re.compile(
     r"(?<!\S)(\S{4,100}) (?:is|as|ist|als|es|como|est|comme|é) (?:my|the|your|our|\w{2,5})"
@@ -78,13 +79,16 @@ _USER_THEN = re.compile(
 )
 _VERDICT = re.compile(r"(?<![\w.-])PASS: ")
 _ACCOUNT = re.compile(r"user|login|account|mail|host:", re.IGNORECASE)
+_SQL_ACCOUNT = re.compile(
+    r"\b(?:(?:create|alter) (?:user|role)|grant|connect to) [^;]*\Z", re.IGNORECASE
+)
 _REACH = 160
 
 
 def find_labelled(label: Label, text: str) -> Iterator[Secret]:
     """Yields the values of the label, from the first of the places that has one."""
     before = text[max(label.start - _REACH, 0) : label.start]
-    if _is_verdict(label, text, before) or (before.endswith(":") and label.cue == "secret"):
+    if _has_another_sense(label, text, before):
         return
     if listed := _LIST.match(text, label.end):
         yield from _read_items(label, text, listed.end(), Bond.SAID)
@@ -113,10 +117,15 @@ def _read_joined(label: Label, text: str, before: str) -> Secret | None:
                 bond = Bond.SAID
             if "," in found[0] and bond is Bond.NEAR and not _is_pair(before, found[0]):
                 continue
+            is_in_call = found[0].startswith(("(", "',", '",'))
+            if is_in_call and not text.startswith(("'", '"', "\\"), found.end()):
+                continue  # an argument without quotes is a name
             if secret := read_value(label, text, found.end(), bond):
                 # In `["password", "email"]` and `get("token", "default")` a quote proves nothing.
                 is_argument = bond is Bond.NEAR and found[0][:1] in ("'", '"')
                 return judge_value(label, text, *secret[:2], bond) if is_argument else secret
+    if label.is_firm and text.startswith(" (", label.end):
+        return read_value(label, text, label.end + 2, Bond.NEAR)
     return None
 
 
@@ -179,8 +188,11 @@ def _read_items(label: Label, text: str, start: int, bond: Bond) -> Iterator[Sec
         start = comma.end()
 
 
-def _is_verdict(label: Label, text: str, before: str) -> bool:
-    """Tells a test runner's `PASS: name` from a password, which follows an account's name."""
-    return bool(_VERDICT.match(text, label.start)) and (
-        "PASS: " in before or not _ACCOUNT.search(before)
-    )
+def _has_another_sense(label: Label, text: str, before: str) -> bool:
+    """Tells whether what stands before the label shows that it announces no secret."""
+    if label.cue == "identified by":
+        return not _SQL_ACCOUNT.search(before)
+    if _VERDICT.match(text, label.start):  # a test runner's, unless it follows an account's name
+        return "PASS: " in before or not _ACCOUNT.search(before)
+    # These are the password file, and the name of a secret in an AWS ARN.
+    return before.endswith("/etc/") or (before.endswith(":") and label.cue == "secret")

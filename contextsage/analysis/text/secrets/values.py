@@ -4,12 +4,13 @@ import re
 from enum import IntEnum
 
 from contextsage.analysis.text.secrets.labels import (
-    LABEL_CUES,
     Kind,
     Label,
     find_labels,
+    kind_of_cue,
     list_words,
     read_name,
+    split_name,
 )
 from contextsage.analysis.text.secrets.spans import Secret
 
@@ -30,7 +31,9 @@ _QUOTED = re.compile(
 )
 # In `input("Password: ") or ""` the first quote ends a string.
 _AFTER_A_STRING = re.compile(r"[\s,);\]}]|[+%.] ")
-_BARE = re.compile(r"""(?:(?!\\[nrt"]|[&;,][\w ]{1,30}=|</|<br|,\\?")[!#-&(-_a-~¡-ɏ]){1,4096}+""")
+_BARE = re.compile(
+    r"""(?:(?!\\[nrt"]|[&;,][\w ]{1,30}=|</|<br|,\\?")[!#-&(-_a-~¡-ɏЀ-ӿ]){1,4096}+"""
+)
 _PHRASE = re.compile(r"""[^\W_](?:(?! and | but | - )[^\n\\,;.!?|"<>(){}\[\]，。、]){1,200}+""")
 _ENDS_A_CLAUSE = re.compile(
     r"[.,;:!)]*+[ \t]*+(?:[\r\n\"'#|(—，。]|\\n|\Z)|[.,;!] "
@@ -56,8 +59,8 @@ _FORMS = {
 }
 _STATES = list_words(
     """none null nil undefined true false yes no n/a na not ok okay set unset reset empty blank
-    str string text varchar bytes int bool any required optional missing hidden masked
-    redacted removed omitted unknown correct incorrect valid invalid wrong expired changed
+    str string text varchar bytes int bool boolean number any required optional missing hidden
+    masked redacted removed omitted unknown correct incorrect valid invalid wrong expired changed
     updated same unchanged encrypted enabled disabled tbd todo include omit same-origin"""
 )
 _COMMON_WORDS = list_words(
@@ -66,27 +69,31 @@ _COMMON_WORDS = list_words(
     in on at to for from of with by as if or and but so be is are was please thanks thank
     hello hi sure done fine good bad right weak strong short long old new simple easy hard
     complex safe secure insecure unique private public secret sensitive different lost gone
-    stolen broken forgotten
-    nope yep yeah maybe never chosen
-    sent known shown given written kept below above attached ready
+    stolen broken forgotten nope yep yeah maybe never always chosen present absent plaintext
+    cleartext sent known shown given written kept below above attached ready confirm retry lambda
     mine default important necessary mandatory case-sensitive random temporary due out up down
     over back enter use see must should can cannot return raise continue break sorry help
-    cancel stop skip falsch richtig korrekt abgelaufen ungültig gültig leer sicher weg nicht
-    erforderlich geheim incorrecta correcta inválida válida segura obligatoria errónea expiré
+    later unsure proceed cancel stop skip
+    falsch richtig korrekt abgelaufen ungültig gültig leer sicher weg nicht erforderlich geheim
+    incorrecta correcta inválida válida segura obligatoria errónea expiré
     invalide faux oublié obligatoire incorreta correta errada sbagliata corretta scaduta
+    vergessen gesperrt schwach débil bloqueada caducada olvidada bloqué faible fraca expirada
     onjuist verlopen fout goed ja nein si sí oui non sim não nee"""
 )
-_INFLECTED = re.compile(r"[A-Z]?[a-z-]{2,}(?:ed|ing|ly|able|ible)")
+_INFLECTED = re.compile(r"[A-Z]?[a-z-]{2,}(?:ed|ing|ly|able|ible|ical)")
 _PLACEHOLDER = re.compile(
     r"""\[secret\].*|\W+|[xX*•.]+|<.*>|\[[A-Za-z _-]*\]|\{.*\}|%(?:\(\w+\))?s"""
     r"""|%\w+%|\$[{(].*|\{\{.*"""
     r"""|\$(?:[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[A-Z_]+|[a-z_]+|\d|env:\w+)"""
     r"""|(?i:your[ _-].*)|.*(?:\.\.\.|…|\*{3}).*"""
-    r"|[~.]{0,2}/[\w.-]+/[\w./-]*|[a-z]{2,12}://.*|arn:.*|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?",
+    r"|[~.]{0,2}/(?:[\w.-]+/[\w./-]*|[a-z_-]+)|[A-Z]:\\.*"
+    r"|[\w./-]+\.(?:pem|crt|p\d\d|pfx|jks|json|txt|ya?ml|env)"
+    r"|[a-z]{2,12}://.*|arn:.*|\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?",
     re.DOTALL,
 )
 _CODE = re.compile(
-    r"[&*!]?[A-Za-z_][\w.]*+(?:\((?![^()]*\d[^()]*\Z)|\[|::)|[A-Za-z_]++(?:\??\.[A-Za-z_]++)++!?\Z"
+    r"[&*!]?[A-Za-z_][\w.]*+(?:\((?![^()]*\d[^()]*\Z)|\[|::)|[A-Za-z\d]*+[_.][\w.]++[(\[]"
+    r"|[A-Za-z_]++(?:\??\.[A-Za-z_]++(?:\d++(?=\.))?)++!?\Z"
     r"|(?:self|this|os|settings|config)\.|[{<\[(]|--?[a-z]"
 )
 _NAME_OF_SOMETHING = re.compile(
@@ -97,9 +104,12 @@ _NAME_OF_SOMETHING = re.compile(
 _SLUG = re.compile(r"[a-z]+\d*(?:[-_/.:](?:[a-z]+\d*|\d+))+")
 _CONSTANT = re.compile(r"[A-Z]++(?:_[A-Z]++)++")
 _VARIABLE = re.compile(r"[A-Za-z_-]+")
+_STARTS_A_LINE = re.compile(r"(?:\A|\n|\\n)[\w.-]*+\Z")
+_ONLY_CYRILLIC = re.compile(r"[Ѐ-ӿ!?-]+")
 _KEY_CHARACTERS = re.compile(r"[\w+/=.:~|-]+", re.ASCII)
 _SHORTEST_NEAR, _SHORTEST_KEY = 6, 8
 _MOST_WORDS = 24
+_LONGEST_OWNER = 80
 
 
 def read_value(label: Label, text: str, start: int, bond: Bond) -> Secret | None:
@@ -128,7 +138,10 @@ def _read_word(label: Label, text: str, start: int, bond: Bond) -> Secret | None
     if label.kind is Kind.KEY:
         value = re.split("[&,;]", value)[0]
     end = start + len(value)
-    if _CODE.match(value) or _is_variable(label, text, start, end):
+    # There is no list of common Russian words, so any may be one.
+    if _CODE.match(value) or _ONLY_CYRILLIC.fullmatch(value):
+        return None
+    if _is_variable(label, text, start, end):
         return None
     if bond is Bond.SAID and not _ENDS_A_CLAUSE.match(text, end):
         bond = Bond.NEAR if value.rstrip("?!").replace("-", "").isalpha() else bond
@@ -169,22 +182,29 @@ def is_common_word(word: str) -> bool:
 
 
 def _is_variable(label: Label, text: str, start: int, end: int) -> bool:
-    """Code passes a secret on under a name such as `db_password`. A `.env` file has no names."""
+    """Tells whether the value is a variable such as `db_password`. A `.env` file has none."""
     name = text[start:end]
     if not _VARIABLE.fullmatch(name) or (label.name.isupper() and text[start - 1] == "="):
         return False
-    is_in_code = text.endswith("= ", 0, start) or text.startswith((",\n", ")"), end)
-    is_compound = "_" in name or not (name.islower() or name.istitle())
-    return is_in_code or any(find_labels(name)) if is_compound else name.lower() in LABEL_CUES
+    is_assigned = text.endswith("= ", 0, start)
+    if "_" in name or not (name.islower() or name.istitle()):
+        is_argument = text.startswith((",\n", ")"), end)
+        has_label = any(find_labels(name)) or any(map(kind_of_cue, split_name(name)))
+        return is_assigned or is_argument or has_label
+    # In a settings file a name starts its line, and in code it is indented or follows something.
+    starts_line = _STARTS_A_LINE.search(text, max(label.start - _LONGEST_OWNER, 0), label.start)
+    is_label = name == label.name or bool(kind_of_cue(name.lower()))
+    return is_label or (is_assigned and not starts_line)
 
 
 def _suits_label(label: Label, value: str, bond: Bond) -> bool:
+    """Tells whether a value of the right form is what the label means here."""
     name = label.name
     if label.cue in ("sin", "nie") and bond is not Bond.SET and not name.isupper():
         return False  # a word of Spanish or German
     if label.cue == "pin" and len(value) == 6 and name.lower().endswith("code"):
         return False  # an Indian postcode
-    if label.kind is Kind.CODE and bond is Bond.NEAR:
+    if label.kind is Kind.CODE and (bond is Bond.NEAR or (label.cue, bond) == ("pin", Bond.SAID)):
         return not any(map(str.isalpha, value))
     return True
 
