@@ -14,6 +14,7 @@ from contextsage.analysis.text.secrets import (
 )
 from contextsage.analysis.text.secrets.answers import find_answer
 from contextsage.analysis.text.secrets.fields import judge_field, name_fields
+from contextsage.analysis.text.secrets.labels import is_name_of_a_secret
 from contextsage.analysis.text.secrets.numbers import find_other_numbers
 from contextsage.analysis.text.secrets.spans import merge_secrets
 from contextsage.analysis.types import SENTENCE_KINDS, Passage
@@ -144,7 +145,7 @@ class KnownSecrets:
         return self._recurrences.seal(thread_id)
 
     def _recognize(self, texts: Iterable[str]) -> None:
-        """A number that passes for a card's is none if any message calls it an order's."""
+        """Finds each text's secrets, except the numbers that some text calls an order's."""
         found = self._recognized = {text: find_secrets(text) for text in texts}
         values = {text[start:end] for text, its in found.items() for start, end, _ in its}
         numbers = {one for one in values if sum(map(str.isdigit, one)) >= _SHORTEST_OTHER_NUMBER}
@@ -167,7 +168,7 @@ class KnownSecrets:
             self._note(str(value), [secret])
 
     def _learn_carried(self, fields: Mapping[str, Any]) -> None:
-        """An earlier release carried secrets that it did not recognize, often with their labels."""
+        """Recognizes the secrets in a fact that an earlier release carried unmasked."""
         text, terms = fields.get("text"), fields.get("terms")
         if isinstance(text, str):
             self._note(text, find_secrets(text, self._other_numbers))
@@ -177,10 +178,13 @@ class KnownSecrets:
         self._learn_fields(fields.get("state"), "", 0)
 
     def _note(self, text: str, secrets: Iterable[Secret]) -> None:
+        """Remembers the secrets of a text, so that they are found where they stand bare."""
         for count, (start, end, guessable) in enumerate(secrets):
             self._has_any = True
             self._located.clear()
-            for words in split_secret(value := text[start:end]):
+            if is_name_of_a_secret(value := text[start:end]):
+                continue
+            for words in split_secret(value):
                 lasting = count < _MOST_LASTING_OF_A_TEXT
                 self._recurrences.add(words, guessable=guessable, lasting=lasting)
                 if guessable:

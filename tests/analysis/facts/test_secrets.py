@@ -100,6 +100,7 @@ def test_prose_and_code_about_secrets_lose_no_value(compacted, said):
     [
         (f"My password is {PASSWORD}.", PASSWORD),
         ("password: Tr0ub4dor&3!", "Tr0ub4dor&3!"),
+        ("DB_PASSWORD=blue-whale-password", "blue-whale-password"),
         ("My PIN is 4821.", "4821"),
         ("My SSN is 219-09-9999.", "219099999"),
         ("My security answer is Biscuit Tin.", "biscuit tin"),
@@ -133,6 +134,19 @@ def test_a_short_secret_does_not_hide_the_values_that_hold_its_digits(compacted)
 
     assert said in thread.text
     assert "PIN is [secret], the CVV is [secret], and the password is [secret]" in thread.text
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ('HEADER_API_KEY = "x-api-key"', "Always send x-api-key."),
+        ('{"refresh_token": "refreshToken"}', "Never log refreshToken."),
+        ('login(password="new_password")', "Always ask for the new password twice."),
+        ('{"password": "Contraseña"}', "Always write Contraseña on the form."),
+    ],
+)
+def test_a_value_that_only_names_a_secret_is_not_hidden_elsewhere(compacted, code, said):
+    assert said in compacted(*output(code), said).text
 
 
 def test_a_secret_is_hidden_in_what_was_quoted_before_it_was_labelled(compacted):
