@@ -14,7 +14,7 @@ import time
 import tracemalloc
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterator, MutableSequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import chain
@@ -31,6 +31,17 @@ from benchmarks.store_data import (
     shaped_entry,
     typical_entry,
 )
+from benchmarks.store_tenants import measure_tenants, measure_upgrade
+from benchmarks.store_timing import (
+    BATCHES,
+    SAMPLES,
+    milliseconds,
+    p95,
+    quietest,
+    show,
+    then,
+    times_in_turn,
+)
 from contextsage import ProvenanceStore, StoreError
 from contextsage.store.append import Entry
 from contextsage.store.internal import RecordLog
@@ -38,8 +49,6 @@ from tests.databases import PostgresServer
 from tests.store.builders import KEY, editing
 
 SMALL = 100_000
-SAMPLES = 200
-BATCHES = 20
 WRITERS = 16
 WRITES_EACH = 100
 
@@ -69,36 +78,6 @@ def postgres() -> Iterator[NewDatabase]:
                 yield server.url(name)
 
         yield new
-
-
-def show(measure: str, result: str, target: str = "", met: bool = True) -> None:
-    verdict = target and f"{target}: {'met' if met else 'MISSED'}"
-    print(f"| {measure} | {result} | {verdict} |", flush=True)
-
-
-def milliseconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return (time.perf_counter() - start) * 1000
-
-
-def times_in_turn(calls: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
-    """The calls take turns, so that whatever else the machine does slows them all alike."""
-    times = [[milliseconds(call) for call in calls] for _ in range(rounds)]
-    return [list(of_call) for of_call in zip(*times, strict=True)]
-
-
-def quietest(batches: Sequence[list[list[float]]]) -> list[list[float]]:
-    """The whole batch that took least time."""
-    return min(batches, key=lambda times: sum(map(sum, times)))
-
-
-def p95(times: Sequence[float]) -> float:
-    return statistics.quantiles(times, n=20)[-1]
-
-
-def then(first: float, second: float) -> str:
-    return f"{first:.2f}, then {second:.2f} ms, {second / first:.2f}×"
 
 
 def size_of(url: str) -> int:
@@ -131,6 +110,8 @@ def scale(new: NewDatabase, mentions: int) -> None:
             appends = [appender(store, make, 9) for store in units]
             first, second = map(statistics.median, times_in_turn(appends, 9))
             show(f"Writing a {name} record, median", f"{first:.1f} ms, then {second:.1f} ms")
+        measure_tenants(large_url, units[large])
+        measure_upgrade(large_url)
 
 
 def lookups(units: dict[ProvenanceStore, int]) -> None:

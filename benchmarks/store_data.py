@@ -2,13 +2,15 @@
 
 Of 21 threads, 20 compact once and one compacts ten times. IDs have 36 characters, a message holds
 five mentions, and a fact has one or two, or none when it is only carried over. One record in 30
-has a finding.
+has a finding. Each record has two labels, and the threads are spread over ten tenants, two models
+and a year.
 """
 
 import os
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import repeat
 
 from sqlalchemy import Table
@@ -19,9 +21,11 @@ from contextsage.store.append import Entry, FactEntry, compaction_row, new_threa
 from contextsage.store.db import tables
 from contextsage.store.integrity import chain
 from contextsage.store.internal import RecordLog
-from tests.store.builders import KEY, SIGNER, edit, editing, entry, fact_id, finding, source
+from tests.store.builders import KEY, SIGNER, START, edit, editing, entry, fact_id, finding, source
 
 COMMON_VALUE = "REGION-4471"
+TENANTS = 10
+DAYS = 365
 THREADS_PER_UNIT = 21
 MENTIONS_PER_UNIT = 20 * 50 + 10 * 100
 
@@ -32,6 +36,10 @@ _FLAGGED_GENERATION = 5
 
 def long_thread(unit: int) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, str(unit)))
+
+
+def tenant_of(unit: int) -> str:
+    return f"tenant-{unit % TENANTS}"
 
 
 def rare_value(thread_id: str, generation: int) -> str:
@@ -46,12 +54,22 @@ def fill(url: str, units: int) -> None:
             rows = defaultdict(list)
             for unit in range(first, min(first + _UNITS_PER_LOAD, units)):
                 for entries in _threads(unit):
-                    _add_rows(rows, entries)
+                    _add_rows(rows, [_place(one, unit) for one in entries])
             _load(url, rows)
         if not url.startswith("sqlite"):
             edit(url, "ANALYZE")  # as autovacuum does while a store grows
         checked = store.verify(long_thread(units - 1))
         assert (checked.ok, checked.records) == (True, 10)
+
+
+def _place(one: Entry, unit: int) -> Entry:
+    record = one.compaction
+    fields = {
+        "labels": {"tenant": tenant_of(unit), "user_id": str(unit)},
+        "model": f"model-{unit % 2}",
+        "created_at": START + timedelta(days=unit % DAYS, minutes=record.generation),
+    }
+    return one._replace(compaction=record.model_copy(update=fields))
 
 
 def _threads(unit: int) -> Iterator[list[Entry]]:

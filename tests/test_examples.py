@@ -90,7 +90,27 @@ def missing(lines, output):
 
 
 def test_every_example_is_tested():
-    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*EXPECTED, "common", "quickstart"}
+    others = {"common", "quickstart", "compliance"}
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*EXPECTED, *others}
+
+
+def test_two_tenants_go_through_a_compliance_teams_whole_routine(run, database_url):
+    printed = run("compliance", *([] if database_url.startswith("sqlite") else [database_url]))
+
+    assert printed.splitlines() == [
+        "acme recovers 5 messages of u-1, exactly",
+        "acme recovers 5 messages of u-2, exactly",
+        "acme recovers 0 messages of u-3",
+        "globex recovers 0 messages of u-1",
+        "globex recovers 0 messages of u-2",
+        "globex recovers 5 messages of u-3, exactly",
+        "careful: 0 of 1 summaries flagged",
+        "hasty: 2 of 2 summaries flagged",
+        "sealed 3 chains under the new key",
+        "TRK-883120 is still traced in 3 threads",
+        "erased chat-u-2; its storage too: True",
+        "intact: True, 2 threads, 12 messages",
+    ]
 
 
 @pytest.mark.parametrize("name", EXPECTED)

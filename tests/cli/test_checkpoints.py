@@ -136,7 +136,7 @@ def refuse_deletion(path, table):
     [
         (CHECKPOINTS, "checkpoints", "no room"),
         (CHECKPOINTS, "writes", "no room"),
-        (STORE, "contextsage_compactions", "checkpoints were deleted but the records remain"),
+        (STORE, "contextsage_compactions", "messages were deleted but the records remain"),
     ],
 )
 def test_a_failed_erasure_keeps_the_records_and_can_be_run_again(cli, demo, path, table, cause):

@@ -105,6 +105,8 @@ def test_no_output_of_any_command_holds_a_control_character(cli, hostile, on_ter
         ["verify", f"{THREAD}?", *saved],
         ["verify", "--heads", HOSTILE],
         ["heads"],
+        ["stats", "--by", HOSTILE],
+        ["key", "rotate", "--db", HOSTILE],
         ["heads", "-o", f"{HOSTILE}.jsonl"],
         *(["report", "-o", to, *saved] for to in ("-", "TTY")),
         *(["export", "-f", form, "-o", to] for form in ("csv", "jsonl") for to in ("-", "TTY")),

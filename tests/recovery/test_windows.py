@@ -9,7 +9,7 @@ from langgraph.store.sqlite import SqliteStore
 
 from contextsage import CheckpointError, Recovery
 from contextsage.compaction.sliding_window import SlidingWindow
-from contextsage.sources import window_storage
+from contextsage.sources import storage_items, window_storage
 from tests.recovery.rig import kinds_of, messages_of, statuses_of
 from tests.support import order_turns, scripted
 
@@ -121,7 +121,7 @@ def test_backfill_fills_an_outage_from_the_storage(push, recovery, store, broken
 
 def test_storage_from_a_newer_version_is_refused(push, recovery, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(window_storage, "STORAGE_VERSION", window_storage.STORAGE_VERSION + 1)
+        patch.setattr(storage_items, "STORAGE_VERSION", storage_items.STORAGE_VERSION + 1)
         push(order_turns(1))
 
     with pytest.raises(CheckpointError, match="newer ContextSage"):

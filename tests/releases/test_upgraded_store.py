@@ -58,6 +58,20 @@ def test_a_chain_that_both_wrote_to_verifies(last_release, shared, database_url)
     assert shared.verify(heads=heads).problems == ()
 
 
+def test_its_records_survive_a_rotation_and_its_worker_is_then_refused(last_release, shared):
+    last_release(app.say, "Refund order ORD-58213.", "Noted.")
+    heads, traces = shared.heads(), shared.trace("ORD-58213")
+    shared.upgrade()
+
+    with ProvenanceStore(key="a new key", old_keys=[KEY]) as store:
+        assert store.rotate_key().chains == 1
+        with pytest.raises(BaseException, match="wrong key for the store"):
+            last_release(app.say, "Hello again.")
+
+        assert store.heads() == heads and store.verify(heads=heads).ok
+        assert store.trace("ORD-58213") == traces != []
+
+
 @pytest.mark.parametrize(
     "command", [("forget", "support", "--yes"), ("prune", "--older-than", "1d", "--yes")], ids=str
 )

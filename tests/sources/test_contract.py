@@ -95,7 +95,7 @@ class Filled(NamedTuple):
 @pytest.fixture(params=BACKENDS, ids=lambda one: f"{one[0]}-{one[1].__name__}")
 def filled(request, store, monkeypatch):
     monkeypatch.setattr("contextsage.sources.checkpoints.PAGE_SIZE", 4)
-    monkeypatch.setattr("contextsage.sources.window_storage.ERASE_BATCH", 2)
+    monkeypatch.setattr("contextsage.sources.storage_items.BATCH", 2)
     mode, kind, make_source, fill = request.param
     with ExitStack() as stack:
         runner = stack.enter_context(asyncio.Runner()) if mode == "async" else None

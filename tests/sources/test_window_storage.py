@@ -8,7 +8,7 @@ from langgraph.store.memory import InMemoryStore
 
 from contextsage import CheckpointError
 from contextsage.compaction import SlidingWindow
-from contextsage.sources import window_storage
+from contextsage.sources import storage_items
 from contextsage.sources.window_storage import WindowStorage
 from tests.sources.backends import AsyncOnlyStore
 from tests.support import scripted
@@ -41,7 +41,7 @@ def test_a_storage_that_ignores_deletions_is_an_error_and_no_endless_loop():
 
 
 async def test_apush_encodes_off_the_loop_and_calls_an_async_only_store_on_it(monkeypatch):
-    serializer, coding = window_storage._serializer, set()
+    serializer, coding = storage_items._serializer, set()
     for name in ("dumps_typed", "loads_typed"):
 
         def spy(value, original=getattr(serializer, name)):  # noqa: B008

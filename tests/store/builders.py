@@ -240,7 +240,7 @@ READS = {
     "sourced": lambda store: RecordLog(store).sourced("t", ["ord-1"]),
     "stats": lambda store: [store.stats(by) for by in ("model", "prompt", "day", "tenant")],
     "by label": lambda store: store.threads(labels={"tenant": "acme"}),
-    "in a scope": lambda store: store.scoped(tenant="acme").trace("TX-992"),
+    "trace in a scope": lambda store: store.scoped(tenant="acme").trace("TX-992"),
     "records": lambda store: RecordLog(store).records("t"),
 }
 

@@ -55,8 +55,8 @@ def test_forget_removes_one_threads_rows_and_gives_a_receipt(empty, database_url
     with pytest.raises(NotFoundError):
         empty.compaction("leaves-s1")
     assert empty.verify(heads=heads).ok
-    assert RecordLog(empty).epoch("leaves") == (1, receipt.erased_at)
-    assert RecordLog(empty).epoch("stays") == (0, None)
+    assert RecordLog(empty).keys_and_epoch("leaves")[1] == (1, receipt.erased_at)
+    assert RecordLog(empty).keys_and_epoch("stays")[1] == (0, None)
 
 
 def test_forgetting_an_unknown_thread_leaves_a_tombstone_that_vouches_for_no_head(

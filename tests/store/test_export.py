@@ -120,7 +120,7 @@ def test_prov_has_each_finding_at_its_place_in_its_summary_and_says_who_wrote_th
 
 
 def test_prov_takes_awkward_labels(empty):
-    labels = {"a b/c:d#é": "会话", "": "", "end.": "=1", "prov:type": "x"}
+    labels = {"a b/c:d#é": "会话", " ": "", "end.": "=1", "prov:type": "x"}
     record(empty, entry("s", labels=labels))
 
     [activity] = prov_document(empty).get_records(ProvActivity)

@@ -160,7 +160,7 @@ def test_the_agents_repeats_are_no_origin_of_an_invention(
     assert (trace.invented_by, trace.origin and trace.origin.message_id) == (invented_by, origin)
     assert trace in empty.trace(VALUE)
     assert len(trace.mentions) == sum(len(one.split()) for one in events if one != "unsourced")
-    assert bool(RecordLog(empty).sourced("t", [fact_id(VALUE)])) == (origin is not None)
+    assert bool(RecordLog(empty).sourced("t", [VALUE.lower()])) == (origin is not None)
 
 
 def test_a_superseded_attempt_invented_nothing(empty):
@@ -168,4 +168,4 @@ def test_a_superseded_attempt_invented_nothing(empty):
     [trace] = empty.trace(VALUE)
 
     assert (trace.invented_by, trace.origin.message_id) == (None, "assistant 2")
-    assert RecordLog(empty).sourced("t", [fact_id(VALUE)]) == {fact_id(VALUE)}
+    assert RecordLog(empty).sourced("t", [VALUE.lower()]) == {VALUE.lower()}

@@ -72,7 +72,7 @@ def test_reading_an_older_file_changes_no_byte_and_still_finds_an_edit(
 
 
 def test_an_older_store_is_read_through_its_indexes(filled, database_url, release):
-    names = READS.keys() - {"threads", "verify", "heads", "dry run", "export"}
+    names = READS.keys() - {"threads", "verify", "heads", "dry run", "export", "stats"}
     seen = later.run(release, later.statements_of, database_url, names)
     on_sqlite = database_url.startswith("sqlite")
     explain = "EXPLAIN QUERY PLAN" if on_sqlite else "EXPLAIN"
@@ -89,7 +89,8 @@ def test_an_older_store_is_read_through_its_indexes(filled, database_url, releas
     slow = ("SCAN", "AUTOMATIC", "MATERIALIZE", "Seq Scan", "CTE Scan")
     assert any("contextsage_facts_by_id" in step for step in steps)
     scans = [step for step in steps if any(word in step for word in slow)]
-    assert [step for step in scans if tables.keys.name not in step] == []  # that one has one row
+    tiny = (tables.keys.name, tables.rotations.name)
+    assert [step for step in scans if not any(name in step for name in tiny)] == []
 
 
 def test_a_write_upgrades_an_older_file_but_never_a_server(filled, database_url, release):

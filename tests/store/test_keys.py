@@ -11,7 +11,7 @@ from contextsage import ConfigurationError, ProvenanceStore, StoreKeyError
 from contextsage.store.internal import RecordLog
 from tests.store.builders import KEY, READS, all_rows, entry, generations, record
 
-NEED_THE_KEY = {"trace", "trace in a thread", "verify"}
+NEED_THE_KEY = {"trace in a scope", "sourced", "trace", "trace in a thread", "verify"}
 OTHER_KEY = "another secret"
 
 

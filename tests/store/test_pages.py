@@ -13,7 +13,7 @@ from contextsage.store.integrity import chain
 from tests.store import reference_verifier as reference
 from tests.store import schema_page
 from tests.store.builders import KEY, all_rows, edit, editing, generations, record
-from tests.store.freeze import FROZEN
+from tests.store.freeze import FROZEN, OLD_KEY
 
 T = f"thread_key = {codes.id_key('t')}"
 ERASED_CHAIN = "SELECT chain_id FROM contextsage_erasures"
@@ -25,7 +25,7 @@ def code_block(page, language):
 
 def failed_checks(url, heads):
     rows = {name.removeprefix(tables.PREFIX): found for name, found in all_rows(url).items()}
-    return reference.failed_checks(KEY, rows, heads)
+    return reference.failed_checks(KEY, rows, heads, [OLD_KEY])
 
 
 def without_record(sequence):
@@ -96,7 +96,7 @@ def test_both_implementations_give_the_pages_test_vectors(version):
 def test_the_pages_verifier_accepts_a_frozen_store_that_has_grown(folder):
     shutil.copy(folder / "store.sqlite3", "store.db")
     heads = map(json.loads, (folder / "heads.jsonl").read_text().splitlines())
-    with ProvenanceStore("store.db", key=KEY) as store:
+    with ProvenanceStore("store.db", key=KEY, old_keys=[OLD_KEY]) as store:
         record(store, *generations("t", 4))
 
     assert failed_checks(f"sqlite:///{store.location}", heads) == []

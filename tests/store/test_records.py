@@ -207,9 +207,7 @@ def test_a_retry_supersedes_the_earlier_attempt_of_its_own_thread(empty):
     assert [one.superseded for one in attempts] == [True, False]
     assert empty.compaction("first").superseded
     assert empty.trace("TX-101") == empty.trace("TX-101", "t") == []
-    assert RecordLog(empty).sourced("t", [fact_id("TX-101"), fact_id("TX-202")]) == {
-        fact_id("TX-202")
-    }
+    assert RecordLog(empty).sourced("t", ["tx-101", "tx-202"]) == {"tx-202"}
     assert [one.compactions for one in empty.threads()] == [1, 1]
 
 
@@ -378,7 +376,7 @@ def test_a_bad_argument_is_named(store, call, named):
 
 async def test_each_method_has_an_async_twin_that_agrees(filled):
     for name, method in vars(ProvenanceStore).items():
-        if inspect.isfunction(method) and name[0] not in "_a":
+        if inspect.isfunction(method) and name[0] not in "_a" and name != "scoped":
             assert inspect.iscoroutinefunction(getattr(filled, f"a{name}"))
     async with filled:
         assert await filled.ahistory("t", limit=2) == filled.history("t", limit=2)

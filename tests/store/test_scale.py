@@ -136,7 +136,7 @@ def test_rows_go_to_sqlite_many_to_a_statement(store):
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_questions_about_one_thread_or_value_use_indexes_alone(filled, database_url):
-    across_threads = {"threads", "verify", "heads", "dry run", "export"}
+    across_threads = {"threads", "verify", "heads", "dry run", "export", "stats"}
     with statements() as seen:
         for name in READS.keys() - across_threads:
             READS[name](filled)
@@ -148,7 +148,8 @@ def test_questions_about_one_thread_or_value_use_indexes_alone(filled, database_
         }
 
     assert {step for step in steps if step.startswith("SCAN") or "AUTOMATIC" in step} == {
-        "SCAN contextsage_version"
+        "SCAN contextsage_version",
+        "SCAN contextsage_keys",
     }
 
 

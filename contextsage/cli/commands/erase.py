@@ -72,17 +72,18 @@ def forget(
         open_existing_store(db, None if thread is None else label) as store,
         open_content(checkpoints, storage, "read" if dry_run else "change") as content,
     ):
-        recovery, places = content.make_recovery(store), _list_places(content, checkpoints, storage)
+        places = _list_places(content, checkpoints, storage)
+        eraser = content.make_recovery(store) if places else store
         if thread is not None:
             extent = _describe_thread(store, thread, places)
             if dry_run:
                 return _print_plan(f"Would erase thread {thread}: {extent}.", [thread], as_json)
             if not yes and not _confirm(f"Erase thread {thread} for good: {extent}?"):
                 return report_nothing(_DECLINED)
-            receipt = recovery.forget(thread)
+            receipt = eraser.forget(thread)
             return _print_receipt(receipt, [receipt], store, places, as_json)
         if dry_run or not yes:
-            plan = recovery.forget_labelled(labels, dry_run=True)
+            plan = eraser.forget_labelled(labels, dry_run=True)
             extent = _describe_extent(plan.records, len(plan.thread_ids)) + _mention(
                 places, "their"
             )
@@ -90,7 +91,7 @@ def forget(
                 return _print_plan(f"Would erase {extent}.", plan.thread_ids, as_json, plan)
             if plan.thread_ids and not _confirm(f"Erase for good {extent}?"):
                 return report_nothing(_DECLINED)
-        whole = recovery.forget_labelled(labels)
+        whole = eraser.forget_labelled(labels)
         return _print_receipt(whole, whole.erasures, store, places, as_json)
 
 
@@ -132,8 +133,8 @@ def prune(
                 idle.append(thread)
                 advance(done, total)
 
-            pruner = content.make_recovery(store) if places else store
-            result = pruner.prune(older_than, dry_run=dry_run, progress=collect_thread)
+            eraser = content.make_recovery(store) if places else store
+            result = eraser.prune(older_than, dry_run=dry_run, progress=collect_thread)
         deletions = {} if dry_run else {one.noun: one.finish(bool(idle)) for one in places}
     extent = _describe_extent(result.records, result.threads) + _mention(places, "their")
     if as_json:

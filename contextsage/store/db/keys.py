@@ -82,16 +82,16 @@ class Keyring:
         retired = [one.old_key_id for one in authentic]
         named = (*accepted, *(one.key_id for one in authentic))
         current = next((one for one in named if one in held and one not in retired), None)
-        if current is None:
-            wanted, origin = ", ".join(dict.fromkeys(accepted)), self._sources.origin
-            if any(one.old_key_id in held for one in history):
-                raise StoreKeyError(
-                    f"the key of {store} was rotated to key ID {wanted}, but {origin} has "
-                    f"{given.current.key_id}: give the new key, and this one as an old key"
-                )
+        origin, lacking = self._sources.origin, [one for one in accepted if one not in held]
+        if any(one.old_key_id in held and one.key_id in lacking for one in history):
             raise StoreKeyError(
-                f"wrong key for {store}: it was made with key ID {wanted}, but "
-                f"{origin} has {given.current.key_id}"
+                f"the key of {store} was rotated to key ID {lacking[0]}, but {origin} has "
+                f"{given.current.key_id}: give the new key, and this one as an old key"
+            )
+        if current is None:
+            raise StoreKeyError(
+                f"wrong key for {store}: it was made with key ID "
+                f"{', '.join(dict.fromkeys(accepted))}, but {origin} has {given.current.key_id}"
             )
         if missing := [one for one in retired if one not in held]:
             raise StoreKeyError(
