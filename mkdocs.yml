@@ -28,6 +28,9 @@ nav:
       - primitives.md
   - Running it:
       - operations.md
+      - tenants.md
+      - keys.md
+      - monitoring.md
       - security.md
       - limits.md
       - benchmarks.md

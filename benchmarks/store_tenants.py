@@ -28,7 +28,7 @@ from contextsage import ProvenanceStore
 from contextsage.formats.fingerprints import Fingerprinter
 from contextsage.store.db.migrate import migrations_folder
 from contextsage.store.internal import RecordLog
-from tests.releases.conftest import RELEASES
+from tests.releases.conftest import RELEASES, extract
 from tests.store.builders import KEY, START, edit, engine_for
 
 NEW_KEY = "the benchmark's second key"
@@ -49,8 +49,7 @@ for line in sys.stdin:
 def released_trace(url: str) -> Iterator[Callable[[str], float]]:
     """Gives a function that has the first release trace a value, and returns its time."""
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", RELEASES[0], "contextsage"])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        extract(RELEASES[0], folder)
         with subprocess.Popen(
             [sys.executable, "-c", _RELEASED_READER, url, KEY],
             cwd=folder,

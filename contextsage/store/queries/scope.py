@@ -44,18 +44,18 @@ class Scope(NamedTuple):
 
     def admits(self, thread_key: Any) -> Conditions:
         """Tests one thread's key, with a few probes of an index."""
-        conditions: Conditions = []
-        for name, value in self.owned:
-            its = labels.alias()
-            for extreme in (func.min, func.max):
-                found = select(extreme(its.c.value)).where(
-                    its.c.name == name, its.c.thread_key == thread_key
-                )
-                conditions.append(found.correlate_except(its).scalar_subquery() == value)
-        for pairs in self.carried:
-            holders = _select_holders(pairs)
-            conditions.append(holders.where(holders.selected_columns[0] == thread_key).exists())
-        return conditions
+        # As truth values, since PostgreSQL takes a comparison with a subquery to keep almost no
+        # row, and then sorts all a fact's threads to find the first page.
+        tests = [
+            select(extreme(its.c.value) == value)
+            .where(its.c.name == name, its.c.thread_key == thread_key)
+            .correlate_except(its)
+            for name, value in self.owned
+            for extreme, its in ((func.min, labels.alias()), (func.max, labels.alias()))
+        ]
+        holders = map(_select_holders, self.carried)
+        found = (one.where(one.selected_columns[0] == thread_key).exists() for one in holders)
+        return [*(test.scalar_subquery().is_(True) for test in tests), *found]
 
     def lists(self, thread_key: ColumnElement[int]) -> Conditions:
         """Does what `admits` does, and lets a query start from the scope's threads."""

@@ -19,7 +19,7 @@ from contextsage.store.db.tables import AnyRow, compactions, facts, mentions, so
 from contextsage.store.queries import reading
 from contextsage.store.queries.facts import PLACE, same
 from contextsage.store.queries.paging import DEFAULT_LIMIT, STANDING, PageRequest
-from contextsage.store.queries.scope import Scope
+from contextsage.store.queries.scope import EVERY_THREAD, Scope
 
 TRACE_ORDER = (int, int)
 
@@ -115,7 +115,7 @@ class _Search:
             traces: list[Trace] = []
             for number, holders in groupby(found, itemgetter(0)):
                 keys = [holder for _, holder in holders]
-                traces += self._read_traces(self._wanted[number], keys[0], keys[-1])
+                traces += self._read_traces(self._wanted[number], keys, EVERY_THREAD)
             return traces
 
         return self._paging.build_page(self._list_holders(), tuple, build)
@@ -127,7 +127,7 @@ class _Search:
             (number, one)
             for number, fact_ids in enumerate(self._wanted)
             if number >= start
-            for one in self._read_traces(fact_ids, key, key)
+            for one in self._read_traces(fact_ids, [key], self._scope)
             if one.thread_id == thread_id
         )
         return paging.build_page(
@@ -150,9 +150,12 @@ class _Search:
                 found += ((number, key) for key in sorted(keys)[:room])
         return found
 
-    def _read_traces(self, fact_ids: FactIds, first: int, last: int) -> Iterator[Trace]:
-        query = _select_appearances(len(fact_ids), self._scope)
-        rows = self._connection.execute(query, _bind(fact_ids, first, last)).all()
+    def _read_traces(self, fact_ids: FactIds, keys: Sequence[int], scope: Scope) -> Iterator[Trace]:
+        """Reads the threads with these keys, which rise, if they are in `scope`."""
+        has_gaps = self._scope.is_limited and len(keys) > 1  # other tenants' threads lie between
+        query = _select_appearances(len(fact_ids), scope, has_gaps)
+        bounds = _bind(fact_ids, keys[0], keys[-1]) | ({"keys": keys} if has_gaps else {})
+        rows = self._connection.execute(query, bounds).all()
         return map(_trace, _group_in_history_order(rows, itemgetter(0)).values())
 
 
@@ -178,9 +181,12 @@ def _select_holders(id_count: int, scope: Scope) -> Executable:
 
 
 @lru_cache(maxsize=_CACHED_SCOPES)
-def _select_appearances(id_count: int, scope: Scope) -> Executable:
+def _select_appearances(id_count: int, scope: Scope, lists_keys: bool) -> Executable:
     fact_ids = [bindparam(f"id{at}", type_=LargeBinary) for at in range(id_count)]
-    return _APPEARANCES.where(facts.c.fact_id.in_(fact_ids), *scope.admits(facts.c.thread_key))
+    query = _APPEARANCES.where(facts.c.fact_id.in_(fact_ids), *scope.admits(facts.c.thread_key))
+    # Written into the statement, as there can be more of them than it may have parameters.
+    keys = bindparam("keys", type_=BigInteger, expanding=True, literal_execute=True)
+    return query.where(facts.c.thread_key.in_(keys)) if lists_keys else query
 
 
 def _group_in_history_order(
