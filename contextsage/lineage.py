@@ -74,6 +74,22 @@ class ThreadRecords:
 
     def list_last_known(self, namespace: str) -> list[Source]:
         """Lists the sources of the last summary and folds, for a history that is itself lost."""
+        tips = self._list_tips(namespace)
+        summaries = [record for record in tips if record.kind is CompactionKind.SUMMARY]
+        folds = [record for record in tips if record.kind is CompactionKind.FOLD]
+        return [source for record in (*summaries[-1:], *folds) for source in record.sources]
+
+    def list_unrelated(self, namespace: str, said: Iterable[Source]) -> list[Compaction]:
+        """Lists, oldest first, the last summary of each conversation that has none of `said`."""
+        known, unrelated = {one.message_id or one.digest for one in said}, list[Compaction]()
+        for tip in reversed(self._list_tips(namespace)):
+            if tip.kind is CompactionKind.SUMMARY and tip.location is Location.CHECKPOINT:
+                its = {one.message_id or one.digest for _, one in self._expand(tip.sources)}
+                unrelated += [tip] if known.isdisjoint(its) else []
+                known |= its
+        return unrelated[::-1]
+
+    def _list_tips(self, namespace: str) -> list[Compaction]:
         # An extraction names the summary that it read as its parent, but it replaces nothing.
         records = [
             one
@@ -83,10 +99,7 @@ class ThreadRecords:
         replaced = {parent for record in records for parent in record.parent_ids}
         tips = [record for record in records if record.summary_id not in replaced]
         # A summary of messages that nothing kept was made beside the thread's history, if any.
-        tips.sort(key=lambda record: (record.location is not Location.NOWHERE, record.created_at))
-        summaries = [record for record in tips if record.kind is CompactionKind.SUMMARY]
-        folds = [record for record in tips if record.kind is CompactionKind.FOLD]
-        return [source for record in (*summaries[-1:], *folds) for source in record.sources]
+        return sorted(tips, key=lambda one: (one.location is not Location.NOWHERE, one.created_at))
 
     def _expand(self, start: Iterable[Source]) -> Iterator[tuple[int, Source]]:
         """Yields the originals behind `start`, each with the number of its epoch.

@@ -437,6 +437,8 @@ class Pruning(Value):
     dry_run: bool
     purged: bool
     """Says whether the bytes have left the database's files."""
+    unrecorded_threads: int = 0
+    """Counts the other idle threads, which had messages in the storage but no records."""
 
 
 class Upgrade(Value):

@@ -30,7 +30,7 @@ from contextsage.records import (
 from contextsage.recovery.actions.results import Action, Audited, Use
 from contextsage.recovery.actions.trail import Trail
 from contextsage.recovery.context import read_context
-from contextsage.recovery.erase import find_unrecorded, make_eraser
+from contextsage.recovery.erase import find_unrecorded, make_eraser, prune_unrecorded
 from contextsage.recovery.explain import explain_summary
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
@@ -225,7 +225,7 @@ class Recovery:
     def forget_labelled(self, labels: Labels, *, dry_run: bool = False) -> LabelErasure:
         """Does what `forget` does to every thread with all the labels, such as one user's.
 
-        A thread that has no record is found by its checkpoints' metadata, except in a scope.
+        A thread that has no record is found by its checkpoints or storage, except in a scope.
         """
         unrecorded = find_unrecorded(self._reader, labels)
         return make_eraser(self._reader).forget_labelled(labels, dry_run, unrecorded)
@@ -239,8 +239,11 @@ class Recovery:
         labels: Labels | None = None,
     ) -> Pruning:
         """Runs `store.prune`, and erases those threads' storage too. Their checkpoints remain."""
-        eraser = make_eraser(self._narrow(labels), (Location.STORAGE,))
-        return eraser.prune(older_than, dry_run, progress and _on_loop(progress))
+        reader = self._narrow(labels)
+        eraser = make_eraser(reader, (Location.STORAGE,))
+        result = eraser.prune(older_than, dry_run, progress and _on_loop(progress))
+        unrecorded = prune_unrecorded(reader, older_than, dry_run)
+        return result.model_copy(update={"unrecorded_threads": unrecorded})
 
     amessages = async_twin(messages)
     asummary = async_twin(summary)

@@ -1,7 +1,9 @@
 """Erases a thread's messages together with its records."""
 
 from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import filterfalse
 
 from contextsage.formats.labels import Labels, read_labels
 from contextsage.records import Location
@@ -37,4 +39,25 @@ def find_unrecorded(reader: ThreadReader, labels: Labels) -> set[str]:
     """Finds the threads whose runs had the labels, though they may never have been compacted."""
     if not (wanted := read_labels(labels)) or reader.record_log.scope.is_limited:
         return set()
-    return set[str]().union(*(source.find_threads(wanted) for source in reader.sources))
+
+    def is_anothers(thread_id: str) -> bool:
+        """The records overrule a run's metadata, which a client may have set."""
+        records = reader.record_log.records(thread_id)
+        return any(
+            one.labels.get(name, its) != its for one in records for name, its in wanted.items()
+        )
+
+    found = set[str]().union(*(source.find_threads(wanted) for source in reader.sources))
+    return set(filterfalse(is_anothers, found))
+
+
+def prune_unrecorded(reader: ThreadReader, older_than: timedelta, dry_run: bool) -> int:
+    """Erases the old copies of the threads that have no records, and counts those threads."""
+    count, now = 0, datetime.now(UTC)
+    for source in () if reader.record_log.scope.is_limited else reader.sources:
+        for thread_id in source.list_threads() if source.is_fallback else ():
+            if reader.record_log.locations(thread_id):
+                continue
+            if all(now - one.created_at > older_than for one in source.scan(thread_id)):
+                count += dry_run or source.erase(thread_id)
+    return count

@@ -16,6 +16,10 @@ from contextsage.store import ProvenanceStore
 from contextsage.store.internal import RecordLog, TimedRecordLog
 
 _UNRECORDED = "It has no record, so it stands for the messages that it replaced. Run backfill."
+_SHARED = (
+    "The checkpoints are withheld from this scope, because a run of the thread had another value "
+    "for its label."
+)
 
 
 class ThreadReader:
@@ -39,14 +43,21 @@ class ThreadReader:
         scope = self.record_log.scope
         if not scope.is_limited:
             return self.sources
-        named = self.record_log.locations(thread_id)
-        if named and not scope.owned:
+        recorded = self.record_log.locations(thread_id)
+        if recorded and not scope.owned:
             return self.sources
-        has_run = Location.CHECKPOINT in named
-        return [
-            one if one.location in named or (one.is_fallback and has_run) else Withheld(one)
-            for one in self.sources
-        ]
+        named = set(recorded.values())
+
+        def admit(source: MessageSource) -> MessageSource:
+            if not (
+                source.location in named or (source.is_fallback and Location.CHECKPOINT in named)
+            ):
+                return Withheld(source)
+            if source.is_shared(thread_id, dict(scope.owned)):
+                return Withheld(source, _SHARED)
+            return source.limit_to(recorded)
+
+        return list(map(admit, self.sources))
 
     def read_replaced(self, record: Compaction) -> list[Recovered]:
         """Returns the messages that a compaction replaced, an earlier summary included."""
@@ -77,11 +88,31 @@ class ThreadReader:
 
     def read_transcript(self, thread_id: str, pointer: Pointer) -> list[Recovered]:
         """Returns the conversation that led to a snapshot, as if it had never been compacted."""
+        sources = self.sources_of(thread_id)
+        records, found = self._read_branch(thread_id, pointer, sources)
+        if pointer.checkpoint_id is not None:
+            return found
+        if not (
+            earlier := records.list_unrelated(pointer.namespace, [one.source for one in found])
+        ):
+            return found
+        # The thread began anew after its checkpoints expired. An abandoned branch would have some.
+        places = (one for one in sources if one.location is Location.CHECKPOINT)
+        times = (snapshot.created_at for one in places for snapshot in one.scan(thread_id))
+        began_at = min(times, default=None)
+        lost = (one for one in earlier if began_at is None or one.created_at < began_at)
+        return [
+            one for its in lost for one in self._read_originals(records, its.sources, ())
+        ] + found
+
+    def _read_branch(
+        self, thread_id: str, pointer: Pointer, sources: Sequence[MessageSource]
+    ) -> tuple[ThreadRecords, list[Recovered]]:
         remnant: Sequence[BaseMessage] | None = None
-        for source in self.sources_of(thread_id):
+        for source in sources:
             if head := source.load(thread_id, pointer):
                 if not source.is_truncated(thread_id, head):
-                    return self.restore(thread_id, head.messages)
+                    return self._restore(thread_id, head.messages)
                 remnant = head.messages
         if remnant is None and pointer.checkpoint_id is not None:
             raise NotFoundError(
@@ -92,13 +123,18 @@ class ThreadReader:
         records, history = self.load_records(thread_id), remnant or ()
         live = self.list_live(history, records)
         replaced = self._read_originals(records, records.list_last_known(pointer.namespace), ())
-        return replaced + self._read_originals(records, live, history)
+        return records, replaced + self._read_originals(records, live, history)
 
     def restore(self, thread_id: str, history: Sequence[BaseMessage]) -> list[Recovered]:
         """Returns a history of the thread with the originals in place of its summaries."""
+        return self._restore(thread_id, history)[1]
+
+    def _restore(
+        self, thread_id: str, history: Sequence[BaseMessage]
+    ) -> tuple[ThreadRecords, list[Recovered]]:
         # Read after the history, since a summary is recorded before it is saved.
         records = self.load_records(thread_id)
-        return self._read_originals(records, self.list_live(history, records), history)
+        return records, self._read_originals(records, self.list_live(history, records), history)
 
     def load_records(self, thread_id: str) -> ThreadRecords:
         """Loads all the thread's records."""

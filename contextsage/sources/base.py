@@ -5,7 +5,7 @@ the list that `Recovery` builds, and add it to the contract tests in tests/sourc
 """
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from types import MappingProxyType
@@ -89,6 +89,14 @@ class MessageSource(Protocol):
     def find_threads(self, labels: Mapping[str, str]) -> set[str]:
         """Returns the threads in which a run had all these values, as far as the source knows."""
         return set()
+
+    def is_shared(self, thread_id: str, labels: Mapping[str, str]) -> bool:
+        """Says whether the thread's history shows a run with another value for one of these."""
+        return False
+
+    def limit_to(self, summary_ids: Collection[str]) -> "MessageSource":
+        """Returns the source without those of its separate copies that other records made."""
+        return self
 
     def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
         """Names the snapshot that should hold the messages which `record` replaced.

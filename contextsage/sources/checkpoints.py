@@ -15,7 +15,7 @@ from langgraph.pregel import Pregel
 
 from contextsage._util.workers import call_sync_or_async, stop_if_cancelled
 from contextsage.errors import CheckpointError
-from contextsage.formats.marks import PENDING_KEY, is_derived
+from contextsage.formats.marks import PENDING_KEY, is_derived, mark_of
 from contextsage.records import Compaction, Location
 from contextsage.sources import saver_internals
 from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 # A saver is locked while it lists, and PostgreSQL's loads the whole list at once.
 PAGE_SIZE = 200
+_REMEMBERED_THREADS = 4_096
 
 _READ = "read the checkpointer"
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
@@ -53,6 +54,8 @@ class CheckpointSource(MessageSource):
     def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
         self._saver, self._is_shallow = saver, saver_internals.is_shallow(saver)
         self.why_missing = _SHALLOW if self._is_shallow else _PRUNED
+        self._cleared: dict[tuple[object, ...], str] = {}
+        """This gives, for a thread and labels, the checkpoint up to which it is not shared."""
 
     def list_threads(self) -> set[str]:
         with translate_errors(_READ):
@@ -67,6 +70,21 @@ class CheckpointSource(MessageSource):
         # A saver may ignore a filter that it has no index for.
         found = (one for wanted in _list_filters(labels) for one in self._list_all(None, wanted))
         return {thread_of(one.config) for one in found if _has_labels(one.metadata, labels)}
+
+    def is_shared(self, thread_id: str, labels: Mapping[str, str]) -> bool:
+        key = (thread_id, *sorted(labels.items()))
+        newest = cleared = self._cleared.get(key, "")
+        for saved in self._list_all(_config(thread_id=thread_id, checkpoint_ns="")):
+            checkpoint_id = pointer_of(saved.config).checkpoint_id or ""
+            if checkpoint_id <= cleared:  # they come newest first, and never change
+                break
+            if _contradicts(saved, labels):
+                return True
+            newest = max(newest, checkpoint_id)
+        if len(self._cleared) >= _REMEMBERED_THREADS:
+            self._cleared.clear()
+        self._cleared[key] = newest
+        return False
 
     def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
         if record.location is not self.location:
@@ -116,15 +134,13 @@ class CheckpointSource(MessageSource):
         return f"Its checkpoint is missing and no other holds it: {self.why_missing}."
 
     def erase(self, thread_id: str) -> bool:
-        saver = self._saver
+        delete, adelete = saver_internals.find_deletion(self._saver)
         try:
             held = bool(self._list_page(_config(thread_id=thread_id), None, 1))
         except CheckpointError:  # what is damaged, or encrypted under a lost key, must still go
             held = True
         with translate_errors("erase from the checkpointer"):
-            call_sync_or_async(
-                lambda: saver.delete_thread(thread_id), lambda: saver.adelete_thread(thread_id)
-            )
+            call_sync_or_async(partial(delete, thread_id), partial(adelete, thread_id))
         return held
 
     def _get(self, thread_id: str, pointer: Pointer) -> CheckpointTuple | None:
@@ -224,6 +240,17 @@ def _list_filters(labels: Mapping[str, str]) -> list[dict[str, Any] | None]:
         return [None]
     name, value = plain[0]
     return [{name: one} for one in (value, *([int(value)] if _NUMBER.fullmatch(value) else []))]
+
+
+def _contradicts(saved: CheckpointTuple, labels: Mapping[str, str]) -> bool:
+    """Tells whether the run, or one that made a summary, had another value for a label."""
+    run: Mapping[str, Any] = {k: v for k, v in saved.metadata.items() if k not in _OWN_METADATA}
+    marks = map(mark_of, _as_messages(saved.checkpoint["channel_values"].get("messages")))
+    return any(
+        str(values.get(name, value)) != value
+        for values in (run, *(mark.labels for mark in marks if mark))
+        for name, value in labels.items()
+    )
 
 
 def _has_labels(metadata: Mapping[str, Any], labels: Mapping[str, str]) -> bool:

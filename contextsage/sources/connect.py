@@ -198,18 +198,11 @@ def _open_postgres(server: Mapping[str, str], location: str, kind: _Kind) -> Ite
 
 
 def _open_shallow_saver(connection: Any, serde: "SerializerProtocol") -> Any:
-    from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.checkpoint.postgres.shallow import ShallowPostgresSaver
-
-    class ErasableShallowSaver(ShallowPostgresSaver):
-        """Adds the full saver's deletion, which suits these tables too."""
-
-        def delete_thread(self, thread_id: str) -> None:
-            PostgresSaver(connection).delete_thread(thread_id)
 
     # Its deprecation concerns the agent's author, not whoever reads the database.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return ErasableShallowSaver(connection, serde=serde)
+        return ShallowPostgresSaver(connection, serde=serde)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ Without a thread and a namespace, SQLite's saver then reads all the rest again f
 the one in memory does not list them in the order that paging needs.
 """
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
@@ -72,3 +74,17 @@ async def _aselect_column(
     await saver.setup()
     async with saver.lock:
         return [row[0] for row in await saver.conn.execute_fetchall(query, values)]
+
+
+def find_deletion(saver: Any) -> tuple[Callable[[str], None], Callable[[str], Awaitable[None]]]:
+    """Returns `delete_thread` and its twin. PostgreSQL's shallow savers borrow the full ones'."""
+    names = {kind.__name__ for kind in type(saver).__mro__}
+    if "ShallowPostgresSaver" in names:
+        from langgraph.checkpoint.postgres import PostgresSaver
+
+        return partial(PostgresSaver.delete_thread, saver), saver.adelete_thread
+    if "AsyncShallowPostgresSaver" in names:
+        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+        return saver.delete_thread, partial(AsyncPostgresSaver.adelete_thread, saver)
+    return saver.delete_thread, saver.adelete_thread

@@ -5,8 +5,9 @@ Items live in users' storage, so every version must stay readable. docs/formats.
 
 import base64
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -20,6 +21,9 @@ from contextsage.sources.base import Pointer, Snapshot, translate_errors
 
 STORAGE_VERSION = 1
 BATCH = 100
+_NAMESPACES_PER_CALL = 10_000
+_ROOT = "contextsage"
+_TAGGED = "yes"
 
 NOT_IN_STORAGE = "The storage does not hold it: it was deleted or expired, or this is another one."
 
@@ -36,8 +40,10 @@ class StorageItems:
             raise ConfigurationError(f"storage must be a LangGraph BaseStore, not {kind}")
         self._storage = storage
 
-    def put(self, thread_id: str, key: str, fields: Mapping[str, Any]) -> None:
-        """Writes an item, in place of any with that key."""
+    def put(
+        self, thread_id: str, key: str, fields: Mapping[str, Any], tags: Iterable[str] = ()
+    ) -> None:
+        """Writes an item, in place of any with that key. One with `tags` names its thread."""
         storage, namespace = self._storage, _namespace_of(thread_id)
         with translate_errors("write to the storage"):
             encoding, data = _serializer.dumps_typed(fields)
@@ -46,6 +52,8 @@ class StorageItems:
                 "encoding": encoding,
                 "data": base64.b64encode(data).decode(),
             }
+            for tag in tags:
+                value |= {_name_tag(tag): _TAGGED, "thread_id": thread_id}
             # Without `index=False` a store with semantic search sends it to an embedding model.
             call_sync_or_async(
                 lambda: storage.put(namespace, key, value, index=False),
@@ -65,14 +73,34 @@ class StorageItems:
             )
             return None if item is None else _decode(item)
 
-    def list_keys(self, thread_id: str) -> Iterator[str]:
-        """Yields the keys of the thread's items. One may come twice if the thread is in use."""
-        for offset in count(0, BATCH):
+    def list_keys(self, thread_id: str) -> set[str]:
+        """Returns the keys of the thread's items."""
+        return {item.key for item in self._search_all(_namespace_of(thread_id), None)}
+
+    def find_threads(self, tag: str) -> set[str]:
+        """Returns the threads that have an item with the tag."""
+        items = self._search_all((_ROOT,), {_name_tag(tag): _TAGGED})
+        return {item.value["thread_id"] for item in items if _name_tag(tag) in item.value}
+
+    def list_threads(self, tag: str) -> set[str]:
+        """Does what `find_threads` does for a tag that most items have, but reads few of them."""
+        storage, wanted, found = self._storage, {_name_tag(tag): _TAGGED}, set[str]()
+        for offset in count(0, _NAMESPACES_PER_CALL):
+            page: dict[str, Any] = {
+                "prefix": (_ROOT,),
+                "limit": _NAMESPACES_PER_CALL,
+                "offset": offset,
+            }
             with translate_errors("read the storage"):
-                keys = self._search(thread_id, offset)
-            yield from keys
-            if len(keys) < BATCH:
-                return
+                namespaces = call_sync_or_async(
+                    partial(storage.list_namespaces, **page),
+                    partial(storage.alist_namespaces, **page),
+                )
+                firsts = (item for one in namespaces for item in self._search(one, wanted, 1))
+                found.update(item.value["thread_id"] for item in firsts)
+            if len(namespaces) < _NAMESPACES_PER_CALL:
+                break
+        return found
 
     def delete(self, thread_id: str, key: str) -> None:
         """Deletes an item, if it is there."""
@@ -86,7 +114,9 @@ class StorageItems:
         """Deletes all the thread's items, and says whether there were any."""
         deleted: set[str] = set()
         with translate_errors("erase from the storage"):
-            while keys := set(self._search(thread_id, 0)):
+            while keys := {
+                item.key for item in self._search(_namespace_of(thread_id), None, BATCH)
+            }:
                 if keys <= deleted:
                     raise CheckpointError("The storage still lists items that were deleted from it")
                 for key in keys:
@@ -94,14 +124,24 @@ class StorageItems:
                 deleted |= keys
         return bool(deleted)
 
-    def _search(self, thread_id: str, offset: int) -> list[str]:
+    def _search_all(self, prefix: tuple[str, ...], wanted: dict[str, str] | None) -> Iterator[Item]:
+        for offset in count(0, BATCH):
+            with translate_errors("read the storage"):
+                items = self._search(prefix, wanted, BATCH, offset)
+            yield from items
+            if len(items) < BATCH:
+                return
+
+    def _search(
+        self, prefix: tuple[str, ...], wanted: dict[str, str] | None, limit: int, offset: int = 0
+    ) -> Sequence[Item]:
         stop_if_cancelled()
-        storage, namespace = self._storage, _namespace_of(thread_id)
-        items = call_sync_or_async(
-            lambda: storage.search(namespace, limit=BATCH, offset=offset, refresh_ttl=False),
-            lambda: storage.asearch(namespace, limit=BATCH, offset=offset, refresh_ttl=False),
+        storage = self._storage
+        options: dict[str, Any] = {"filter": wanted, "limit": limit, "offset": offset}
+        return call_sync_or_async(
+            lambda: storage.search(prefix, refresh_ttl=False, **options),
+            lambda: storage.asearch(prefix, refresh_ttl=False, **options),
         )
-        return [item.key for item in items]
 
 
 def write_compaction(sources: Mapping[int, BaseMessage], summary: BaseMessage) -> dict[str, Any]:
@@ -128,6 +168,11 @@ def _decode(item: Item) -> dict[str, Any]:
     return {"saved_at": item.created_at.replace(tzinfo=item.created_at.tzinfo or UTC), **fields}
 
 
+def _name_tag(tag: str) -> str:
+    """A store can filter only by a field with a plain name."""
+    return f"tag_{hashlib.sha256(tag.encode()).hexdigest()[:32]}"
+
+
 def _namespace_of(thread_id: str) -> tuple[str, str]:
     # A label may hold no period, and a thread ID may.
-    return "contextsage", hashlib.sha256(thread_id.encode("utf-8", "replace")).hexdigest()
+    return _ROOT, hashlib.sha256(thread_id.encode("utf-8", "replace")).hexdigest()

@@ -7,10 +7,10 @@ from contextsage.sources.base import MessageSource, Pointer, Snapshot
 
 
 class Withheld(MessageSource):
-    """Answers as the source would if it had nothing of the thread."""
+    """Answers as the source would if it had nothing of the thread, unless there is a `reason`."""
 
-    def __init__(self, source: MessageSource) -> None:
-        self._source = source
+    def __init__(self, source: MessageSource, reason: str | None = None) -> None:
+        self._source, self._reason = source, reason
         self.location, self.keeps_copies = source.location, source.keeps_copies
         self.is_fallback, self.why_missing = source.is_fallback, source.why_missing
 
@@ -33,7 +33,7 @@ class Withheld(MessageSource):
         return self._source.describe(pointer)
 
     def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
-        return self._source.explain_loss(record, seen, summary=summary)
+        return self._reason or self._source.explain_loss(record, seen, summary=summary)
 
     def erase(self, thread_id: str) -> bool:
         return False

@@ -96,12 +96,10 @@ class RecordLog:
         """Returns those of the summary IDs that the thread has records of."""
         return self._select(history.recorded_ids, thread_id, summary_ids)
 
-    def locations(self, thread_id: str) -> set[Location]:
-        """Returns the places that the thread's records name."""
+    def locations(self, thread_id: str) -> dict[str, Location]:
+        """Returns the place that each of the thread's records names, by summary ID."""
         with self._database.reading() as connection:
-            return (
-                history.list_locations(connection, thread_id, self.scope) if connection else set()
-            )
+            return history.list_locations(connection, thread_id, self.scope) if connection else {}
 
     def records(self, thread_id: str) -> list[Compaction]:
         """Lists the thread's records in chain order, superseded ones too, with their sources."""
@@ -181,5 +179,5 @@ class TimedRecordLog(RecordLog):
     def records(self, thread_id: str) -> list[Compaction]:
         return run(self.read(partial(super().records, thread_id)))
 
-    def locations(self, thread_id: str) -> set[Location]:
+    def locations(self, thread_id: str) -> dict[str, Location]:
         return run(self.read(partial(super().locations, thread_id)))

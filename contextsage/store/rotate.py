@@ -32,6 +32,8 @@ class _Sealable(NamedTuple):
     """This is its last hash under any old key."""
     earlier: bytes | None
     """This is its last hash from before the previous rotation, which must have sealed it."""
+    earlier_seal: bytes | None
+    """It is read in the same snapshot, since an erasure deletes both."""
 
 
 def rotate_key(database: Database, progress: RotationProgress | None) -> KeyRotation:
@@ -98,7 +100,7 @@ class _Sealer:
                 return False
         for kind, query, order in _list_queries(keys):
             for rows in self._read_batches(query, order):
-                self._seal(kind, keys, [_Sealable(row.last, row.earlier) for row in rows])
+                self._seal(kind, keys, [_Sealable(*row[-3:]) for row in rows])
         with self._database.writing() as (connection, _):
             authentic = [one.signature for one in history if one.is_authentic(keys.by_id)]
             self._insert_seals(connection, keys.current, authentic)
@@ -112,26 +114,20 @@ class _Sealer:
             with self._database.reading() as connection:
                 batch = rest.order_by(*order).limit(BATCH)
                 rows = connection.execute(batch).all() if connection else []
-            if not rows:
-                return
             yield rows
+            if len(rows) < BATCH:  # what is written from now on is under the new key
+                return
             rest = query.where(tuple_(*order) > tuple_(*rows[-1][: len(order)]))
 
     def _seal(self, kind: str, keys: KeySet, found: Sequence[_Sealable]) -> None:
         wanted = [one for one in found if isinstance(one.last, bytes)]
+        # To seal what failed the last rotation's seal would make a forgery pass.
+        sound = [
+            last
+            for last, earlier, seal in wanted
+            if last and (earlier is None or is_sealed(keys.old[0], earlier, seal))
+        ]
         with self._database.writing() as (connection, _):
-            earlier = [one.earlier for one in wanted if isinstance(one.earlier, bytes)]
-            seals = _read_seals(connection, keys.old[0], earlier)
-            # To seal what failed the last rotation's seal would make a forgery pass.
-            sound = [
-                one.last
-                for one in wanted
-                if one.last
-                and (
-                    one.earlier is None
-                    or is_sealed(keys.old[0], one.earlier, seals.get(one.earlier))
-                )
-            ]
             self.counts[kind] += self._insert_seals(connection, keys.current, sound)
             self.counts["refused"] += len(wanted) - len(sound)
         if self._progress:
@@ -141,22 +137,18 @@ class _Sealer:
         self, connection: Connection, key: Fingerprinter, hashes: Sequence[bytes]
     ) -> int:
         self._database.backend.lock(connection, codes.id_key(tables.seals.name))
-        if new := set(hashes) - _read_seals(connection, key, hashes).keys():
+        seals = tables.seals.c
+        sealed = select(seals.hash).where(seals.key_id == key.key_id, seals.hash.in_(hashes))
+        if new := set(hashes).difference(connection.scalars(sealed).all()):
             connection.execute(insert(tables.seals), [rotations.make_seal(key, one) for one in new])
         return len(new)
 
 
-def _read_seals(
-    connection: Connection, key: Fingerprinter, hashes: Sequence[bytes]
-) -> dict[bytes, bytes]:
-    seals = tables.seals.c
-    query = select(seals.hash, seals.signature).where(seals.key_id == key.key_id)
-    found = connection.execute(query.where(seals.hash.in_(hashes))).all()
-    return {row.hash: row.signature for row in found}
-
-
 def _list_queries(keys: KeySet) -> Iterator[tuple[str, Any, Sequence[Any]]]:
-    """Yields a query of the chains and one of the tombstones. Each begins with its order."""
+    """Yields a query of the chains and one of the tombstones, with the columns that order it.
+
+    Each has those columns, and then the fields of a `_Sealable`.
+    """
     newer = {"last": [keys.current.key_id], "earlier": [keys.current.key_id, keys.old[0].key_id]}
     its = select(compactions.c.hash).where(compactions.c.thread_key == threads.c.thread_key)
     latest = its.order_by(compactions.c.sequence.desc()).limit(1)
@@ -164,9 +156,14 @@ def _list_queries(keys: KeySet) -> Iterator[tuple[str, Any, Sequence[Any]]]:
         latest.where(compactions.c.key_id.not_in(ids)).scalar_subquery().label(name)
         for name, ids in newer.items()
     )
-    yield "chains", select(threads.c.thread_key, *of_chains), [threads.c.thread_key]
     of_tombstones = (
         case((erasures.c.key_id.not_in(ids), erasures.c.signature)).label(name)
         for name, ids in newer.items()
     )
-    yield "tombstones", select(*erasures.primary_key, *of_tombstones), list(erasures.primary_key)
+    for kind, table, hashes in (
+        ("chains", threads, of_chains),
+        ("tombstones", erasures, of_tombstones),
+    ):
+        found = select(*table.primary_key, *hashes).subquery()
+        order = [found.c[column.name] for column in table.primary_key]
+        yield kind, select(found, rotations.select_seal(keys.old[0], found.c.earlier)), order

@@ -188,7 +188,7 @@ def test_the_spans_of_a_record_in_the_first_rendering_stay_right(rig, store):
     assert as_released.text == "[bash_code_execution_tool_result]\nSee JOB-4410."
     agent = rig(**EARLY)
     with (
-        mock.patch("contextsage.pipeline.record.RENDERING_VERSION", 1),
+        mock.patch("contextsage.pipeline.entries.RENDERING_VERSION", 1),
         mock.patch("contextsage.analysis.passages.render", lambda one: formats.render(one, 1)),
         mock.patch(
             "contextsage.analysis.passages.content_text", lambda one: formats.render(one, 1)

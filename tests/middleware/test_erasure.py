@@ -134,7 +134,7 @@ def test_an_id_that_is_used_anew_is_recorded_whole_also_across_an_outage(rig, st
     agent.agent.checkpointer.delete_thread("t")
     agent.send(history(2))
     with monkeypatch.context() as patch:
-        patch.setattr(RecordLog, "key_and_epoch", fail)
+        patch.setattr(RecordLog, "keys_and_epoch", fail)
         patch.setattr(RecordLog, "append", fail)
         agent.send(history(4))
     agent.send(history(6))
@@ -154,7 +154,7 @@ def test_a_compaction_that_could_not_read_the_epoch_is_recorded_only_if_there_wa
         raise StoreError("it is down")
 
     RecordLog(store).fingerprinter(create=True)
-    monkeypatch.setattr(RecordLog, "key_and_epoch", fail)
+    monkeypatch.setattr(RecordLog, "keys_and_epoch", fail)
     agent = rig(writer=scripted(after(lambda: is_erased and store.forget("t"))), **SMALL)
     agent.send(history())
 

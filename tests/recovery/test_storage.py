@@ -1,13 +1,17 @@
 """With `storage=`, what the middleware replaced outlives the checkpoints."""
 
 import threading
+from contextlib import AsyncExitStack, ExitStack
 from datetime import timedelta
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres.shallow import AsyncShallowPostgresSaver, ShallowPostgresSaver
 from langgraph.store.memory import InMemoryStore
+from langgraph.store.postgres import PostgresStore
+from langgraph.store.sqlite import SqliteStore
 
 from contextsage import (
     CheckpointError,
@@ -22,6 +26,7 @@ from contextsage.compaction import summarize_messages
 from contextsage.middleware import archiving
 from contextsage.report import render_report
 from contextsage.sources.archive import Archive
+from tests.savers import open_backend
 from tests.sources.backends import AsyncOnlyStore
 from tests.store.builders import all_rows, exported
 from tests.support import call, prose, scripted
@@ -325,6 +330,94 @@ def test_a_scoped_recovery_takes_another_tenants_thread_for_unknown(service, sto
     assert scoped.transcript("mine") == service.recovery.transcript("mine")
     assert scoped.forget("mine").storage_deleted
     assert service.recovery.transcript("theirs") == before != []
+
+
+@pytest.mark.parametrize("pages", [PAGES, 0], ids=["refused summary", "no summary"])
+def test_checkpoints_that_a_second_tenant_wrote_to_are_withheld(store, pages):
+    acme = Service(store.scoped(tenant="acme"))
+    acme.run(tenant="acme")
+    assert "Done." in str(acme.recovery.transcript("t"))
+    globex = Service(store.scoped(tenant="globex"), acme.storage, acme.saver)
+    globex.run(pages=pages, first=900, **({} if pages else {"tenant": "globex"}))
+    acme.run(pages=0, tenant="acme")
+
+    found = acme.recovery.transcript("t")
+
+    assert "Page P-0" in str(found) and "Done." not in str(found) and "P-90" not in str(found)
+    [withheld, *_] = Recovery(acme.store, acme.saver).transcript("t")
+    assert "withheld from this scope" in withheld.reason
+    assert globex.recovery.transcript("t") == []
+
+
+def test_the_copies_that_an_ids_last_owner_left_are_not_the_next_ones(service, store):
+    service.run(tenant="globex", first=900)
+    Recovery(store, service.saver).forget("t")
+    service.run(tenant="acme")
+
+    scoped = Recovery(store.scoped(tenant="acme"), service.saver, storage=service.storage)
+
+    assert [one.call_id for one in scoped.actions("t")] == [f"c{n}" for n in range(PAGES)]
+
+
+def test_a_clients_metadata_cannot_get_another_users_thread_erased(store):
+    service = Service(store, labels={"user": 52})
+    service.run(user=17)
+
+    assert service.recovery.forget_labelled({"user": 17}).thread_ids == ()
+
+
+@pytest.mark.parametrize("kind", [InMemoryStore, SqliteStore, PostgresStore])
+def test_copies_that_have_neither_records_nor_checkpoints_are_still_found(
+    store, tmp_path, request, kind
+):
+    with ExitStack() as stack:
+        storage = open_backend(kind, request, None, stack)
+        service = Service(ProvenanceStore(tmp_path), storage, labels=("user", "ténant.id"))
+        for user, name in enumerate("tuv"):
+            service.run(name, user=user, **{"ténant.id": "a"})
+        recovery = Recovery(store, storage=storage)
+
+        assert {one.thread_id for one in recovery.verify().problems} == set("tuv")
+        assert recovery.forget_labelled({"user": 0, "ténant.id": "a"}).thread_ids == ("t",)
+        assert recovery.backfill("u").records
+        assert recovery.prune(timedelta(days=1)).unrecorded_threads == 0
+        pruning = recovery.prune(timedelta(0))
+        assert (pruning.threads, pruning.unrecorded_threads, service.items()) == (1, 1, [])
+
+
+def test_a_thread_that_begins_anew_after_its_checkpoints_expired_keeps_its_past(service):
+    lives = []
+    for first in (0, 100):
+        service.run(first=first)
+        service.saver.delete_thread("t")
+        lives.append(service.recovery.transcript("t"))
+    service.run(pages=0)
+
+    assert lives[1][: len(lives[0])] == lives[0] and len(lives[1]) == 2 * len(lives[0])
+    assert service.recovery.transcript("t")[:-2] == lives[1]
+    assert service.recovery.search("t", "JOB-50030")[0].text == lookup("P-0")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_shallow_saver_is_recovered_whole_and_erased(store, postgres_url, is_async):
+    async with AsyncExitStack() as stack:
+        if is_async:
+            opened = AsyncShallowPostgresSaver.from_conn_string(postgres_url)
+            await (saver := await stack.enter_async_context(opened)).setup()
+        else:
+            (
+                saver := stack.enter_context(ShallowPostgresSaver.from_conn_string(postgres_url))
+            ).setup()
+        service = Service(store, saver=saver, labels=("user",))
+        agent, given, config = service.prepare("t", user=1)
+        await agent.ainvoke(given, config) if is_async else agent.invoke(given, config)
+
+        transcript = await service.recovery.atranscript("t")
+        [erasure] = (await service.recovery.aforget_labelled({"user": 1})).erasures
+
+        assert (len(transcript), statuses(transcript)) == (2 * PAGES + 2, {"recovered"})
+        assert erasure.checkpoints_deleted and await service.recovery.atranscript("t") == []
 
 
 def test_a_primitive_cannot_claim_the_checkpoints_of_a_thread_with_no_record(service, store):

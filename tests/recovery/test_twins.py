@@ -87,7 +87,7 @@ async def test_no_twin_decodes_or_hashes_messages_on_the_loop(agent, name, monke
     agent.talk(2)
     summary_id = agent.records[0].summary_id
     decoding = spy_on(monkeypatch, agent.saver.serde, "loads_typed")
-    hashing = spy_on(monkeypatch, Fingerprinter, "digest")
+    hashing = spy_on(monkeypatch, Fingerprinter, "sign")
 
     await TWINS[name](agent.recovery, summary_id)
 
@@ -99,7 +99,7 @@ async def test_the_recall_tool_hashes_no_message_on_the_loop(store, monkeypatch)
     chat = Chat(store)
     chat.tell("The locker code is LK-4471.")
     chat.script(recall_call(query="locker"), "Done.")
-    hashing = spy_on(monkeypatch, Fingerprinter, "digest")
+    hashing = spy_on(monkeypatch, Fingerprinter, "sign")
 
     await chat.agent.ainvoke({"messages": ["Continue."]}, thread())
 

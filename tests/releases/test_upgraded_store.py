@@ -64,7 +64,7 @@ def test_its_records_survive_a_rotation_and_its_worker_is_then_refused(last_rele
     shared.upgrade()
 
     with ProvenanceStore(key="a new key", old_keys=[KEY]) as store:
-        assert store.rotate_key().chains == 1
+        assert store.rotate_key().chains == len(heads)
         with pytest.raises(BaseException, match="wrong key for the store"):
             last_release(app.say, "Hello again.")
 

@@ -281,6 +281,18 @@ def test_a_long_reader_makes_a_rotation_fail_without_a_change(
     assert old.verify().ok
 
 
+def test_a_thread_that_is_erased_during_a_rotation_is_not_taken_for_a_forgery(rotated, with_keys):
+    store, seal = with_keys(NEWER, NEW, KEY), rotate._Sealer._seal
+
+    def erase_first(*arguments):
+        store.forget("t")
+        seal(*arguments)
+
+    with mock.patch.object(rotate._Sealer, "_seal", erase_first):
+        assert store.rotate_key().refused == 0
+    assert store.verify().ok
+
+
 def test_a_retired_key_cannot_come_back(rotated, with_keys):
     with pytest.raises(StoreKeyError, match="was retired"):
         with_keys(KEY, NEW).rotate_key()

@@ -17,7 +17,7 @@ from contextsage.cli.output.results import report_nothing
 from contextsage.cli.output.terminal import format_count
 from contextsage.cli.stores import open_existing_store
 from contextsage.errors import ConfigurationError
-from contextsage.records import Erasure, LabelErasure, Thread
+from contextsage.records import Erasure, LabelErasure, Pruning, Thread
 from contextsage.sources.connect import CheckpointDatabase, StorageDatabase
 
 if TYPE_CHECKING:
@@ -75,6 +75,8 @@ def forget(
         places = _list_places(content, checkpoints, storage)
         eraser = content.make_recovery(store) if places else store
         if thread is not None:
+            if labels and not store.threads(thread_id=thread):
+                return report_nothing(f"Thread {thread} has no record with those labels.")
             extent = _describe_thread(store, thread, places)
             if dry_run:
                 return _print_plan(f"Would erase thread {thread}: {extent}.", [thread], as_json)
@@ -122,10 +124,10 @@ def prune(
         open_content(None, storage, "read" if dry_run else "change") as content,
     ):
         places = _list_places(content, None, storage)
+        eraser = content.make_recovery(store) if places else store
         if not (dry_run or yes) and sys.stdin.isatty():
-            planned = store.prune(older_than, dry_run=True)
-            extent = _describe_extent(planned.records, planned.threads) + _mention(places, "their")
-            if planned.threads and not _confirm(f"Erase {extent} for good?"):
+            extent = _describe_pruning(eraser.prune(older_than, dry_run=True), places)
+            if extent and not _confirm(f"Erase {extent} for good?"):
                 return report_nothing(_DECLINED)
         with terminal.show_progress("Pruning") as advance:
 
@@ -133,23 +135,23 @@ def prune(
                 idle.append(thread)
                 advance(done, total)
 
-            eraser = content.make_recovery(store) if places else store
             result = eraser.prune(older_than, dry_run=dry_run, progress=collect_thread)
-        deletions = {} if dry_run else {one.noun: one.finish(bool(idle)) for one in places}
-    extent = _describe_extent(result.records, result.threads) + _mention(places, "their")
+        extent = _describe_pruning(result, places)
+        deletions = {} if dry_run else {one.noun: one.finish(bool(extent)) for one in places}
     if as_json:
         names = [one.thread_id for one in idle]
         terminal.print_json({**result.model_dump(), "thread_ids": names, **deletions})
-    elif idle and dry_run:
-        draw_threads(idle)
-        terminal.say()
+    elif extent and dry_run:
+        if idle:
+            draw_threads(idle)
+            terminal.say()
         terminal.say(f"Would erase {extent}.")
-    elif idle:
+    elif extent:
         terminal.say(f"Erased {extent}. Their checkpoints remain.")
         _draw_purge(result.purged, store.location, "prune")
         for deletion in deletions.values():
             _draw_purge(deletion["purged"], deletion["location"], "prune")
-    return ExitCode.OK if idle else report_nothing("No thread has been idle for that long.")
+    return ExitCode.OK if extent else report_nothing("No thread has been idle for that long.")
 
 
 def _list_places(content: Content, checkpoints: str | None, storage: str | None) -> list[_Place]:
@@ -175,6 +177,16 @@ def _describe_thread(store: "ProvenanceStore", thread: str, places: Sequence[_Pl
 
 def _describe_extent(records: int, threads: int) -> str:
     return f"{format_count(records, 'record')} of {format_count(threads, 'thread')}"
+
+
+def _describe_pruning(pruning: Pruning, places: Sequence[_Place]) -> str:
+    """Returns nothing if no thread is idle."""
+    if not (pruning.threads or pruning.unrecorded_threads):
+        return ""
+    extent = _describe_extent(pruning.records, pruning.threads) + _mention(places, "their")
+    if others := pruning.unrecorded_threads:
+        extent += f", with that of {format_count(others, 'thread')} without records"
+    return extent
 
 
 def _confirm(question: str) -> bool:
@@ -253,6 +265,8 @@ def _draw_deletions(
             f"{whose.capitalize()} checkpoints, which hold the messages, remain: "
             "--checkpoints erases them."
         )
+    if "storage" not in deletions:
+        terminal.say("If the agent has a storage, its copies remain: --storage erases them.")
     for place in places:
         deletion = deletions[place.noun]
         outcome = f"Deleted {whose}" if deletion["deleted"] else f"{who_has} no"

@@ -90,11 +90,11 @@ def recorded_ids(connection: Connection, thread_key: int, summary_ids: Collectio
     return {one for one in summary_ids if connection.scalar(query, {"key": codes.id_key(one)})}
 
 
-def list_locations(connection: Connection, thread_id: str, scope: Scope) -> set[Location]:
-    """Returns the places that the thread's records name."""
+def list_locations(connection: Connection, thread_id: str, scope: Scope) -> dict[str, Location]:
+    """Returns the place that each of the thread's records names, by summary ID."""
     in_thread = compactions.c.thread_key == key_of(connection, thread_id, scope)
-    found = connection.scalars(select(compactions.c.location).distinct().where(in_thread)).all()
-    return set(map(codes.LOCATIONS.decode, found))
+    query = select(compactions.c.summary_id, compactions.c.location).where(in_thread)
+    return {name: codes.LOCATIONS.decode(code) for name, code in connection.execute(query).all()}
 
 
 def list_history(
