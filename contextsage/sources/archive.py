@@ -8,11 +8,10 @@ from langchain_core.messages import BaseMessage
 from langgraph.store.base import BaseStore
 
 from contextsage.formats.marks import mark_of
-from contextsage.records import Compaction, Location
+from contextsage.records import Compaction
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
 from contextsage.sources.storage_items import (
-    NOT_IN_STORAGE,
-    StorageItems,
+    StorageSource,
     read_compaction,
     write_compaction,
 )
@@ -21,15 +20,13 @@ _ARCHIVE = "archive"
 _PREFIX = f"{_ARCHIVE}:"
 
 
-class Archive(MessageSource):
+class Archive(StorageSource):
     """Gives each archived compaction as a snapshot. Only the middleware writes to it."""
 
-    location = Location.STORAGE
-    keeps_copies = False
     is_fallback = True
 
     def __init__(self, storage: BaseStore) -> None:
-        self._items = StorageItems(storage)
+        super().__init__(storage)
         self._only: Collection[str] | None = None
 
     def list_threads(self) -> set[str]:
@@ -59,18 +56,6 @@ class Archive(MessageSource):
         keys = {key for key in self._items.list_keys(thread_id) if key.startswith(_PREFIX)}
         found = (self.load(thread_id, Pointer(_ARCHIVE, key.removeprefix(_PREFIX))) for key in keys)
         return iter(sorted(filter(None, found), key=lambda snapshot: snapshot.created_at))
-
-    def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:
-        return False
-
-    def describe(self, pointer: Pointer) -> str:
-        return "the storage"
-
-    def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
-        return NOT_IN_STORAGE
-
-    def erase(self, thread_id: str) -> bool:
-        return self._items.erase(thread_id)
 
     def save(
         self,

@@ -17,15 +17,14 @@ from langgraph.store.base import BaseStore, Item
 
 from contextsage._util.workers import call_sync_or_async, stop_if_cancelled
 from contextsage.errors import CheckpointError, ConfigurationError
-from contextsage.sources.base import Pointer, Snapshot, translate_errors
+from contextsage.records import Compaction, Location
+from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
 
 STORAGE_VERSION = 1
 BATCH = 100
 _NAMESPACES_PER_CALL = 10_000
 _ROOT = "contextsage"
 _TAGGED = "yes"
-
-NOT_IN_STORAGE = "The storage does not hold it: it was deleted or expired, or this is another one."
 
 # Checkpointers use the same one, so media and digests survive here exactly as they do there.
 _serializer = JsonPlusSerializer()
@@ -142,6 +141,28 @@ class StorageItems:
             lambda: storage.search(prefix, refresh_ttl=False, **options),
             lambda: storage.asearch(prefix, refresh_ttl=False, **options),
         )
+
+
+class StorageSource(MessageSource):
+    """Holds what the sources in a LangGraph store have in common."""
+
+    location = Location.STORAGE
+    keeps_copies = False
+
+    def __init__(self, storage: BaseStore) -> None:
+        self._items = StorageItems(storage)
+
+    def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:
+        return False
+
+    def describe(self, pointer: Pointer) -> str:
+        return "the storage"
+
+    def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
+        return "The storage does not hold it: it was deleted or expired, or this is another one."
+
+    def erase(self, thread_id: str) -> bool:
+        return self._items.erase(thread_id)
 
 
 def write_compaction(sources: Mapping[int, BaseMessage], summary: BaseMessage) -> dict[str, Any]:

@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from langchain_core.messages import BaseMessage
-from langgraph.store.base import BaseStore
 
 from contextsage.formats.marks import mark_of
-from contextsage.records import Compaction, Location
-from contextsage.sources.base import MessageSource, Pointer, Snapshot
+from contextsage.records import Compaction
+from contextsage.sources.base import Pointer, Snapshot
 from contextsage.sources.storage_items import (
-    NOT_IN_STORAGE,
-    StorageItems,
+    StorageSource,
     read_compaction,
     write_compaction,
 )
@@ -20,17 +18,11 @@ _EVICTION = "eviction"
 _CURRENT = Pointer("", None)
 
 
-class WindowStorage(MessageSource):
+class WindowStorage(StorageSource):
     """Gives the current window, and each eviction from it, as a snapshot.
 
     The `save` methods are for the sliding window, which is the only writer.
     """
-
-    location = Location.STORAGE
-    keeps_copies = False
-
-    def __init__(self, storage: BaseStore) -> None:
-        self._items = StorageItems(storage)
 
     def list_threads(self) -> set[str]:
         # Thread IDs are stored hashed, so only the records can name a window's thread.
@@ -59,18 +51,6 @@ class WindowStorage(MessageSource):
             if snapshot := self.load(thread_id, pointer):
                 evictions[pointer] = snapshot
         return reversed(evictions.values())
-
-    def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:
-        return False
-
-    def describe(self, pointer: Pointer) -> str:
-        return "the storage"
-
-    def explain_loss(self, record: Compaction, seen: set[Pointer], *, summary: bool) -> str:
-        return NOT_IN_STORAGE
-
-    def erase(self, thread_id: str) -> bool:
-        return self._items.erase(thread_id)
 
     def save_eviction(
         self,
