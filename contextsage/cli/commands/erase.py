@@ -62,8 +62,9 @@ def forget(
 ) -> ExitCode:
     """Erase a thread's records, and with --checkpoints or CONTEXTSAGE_CHECKPOINTS its messages.
 
-    --storage and CONTEXTSAGE_STORAGE do the same. With --label and no thread, erase every thread
-    that has those labels.
+    --storage and CONTEXTSAGE_STORAGE do the same.
+
+    With --label and no thread, erase every thread that has those labels.
     """
     labels = options.parse_labels(label)
     if thread is None and not labels:

@@ -80,8 +80,11 @@ def upgrade(db: options.Db = None, as_json: options.AsJson = False) -> ExitCode:
 def rotate(db: options.Db = None, as_json: options.AsJson = False) -> ExitCode:
     """Write with the key in CONTEXTSAGE_KEY from now on, and seal the records under it.
 
-    Give every worker that key first, and the present one in CONTEXTSAGE_OLD_KEYS. A store with a
-    key file makes the new key itself. If the command is stopped, run it again.
+    First give every worker that key, and the old in CONTEXTSAGE_OLD_KEYS.
+
+    A store with a key file makes the new key itself.
+
+    If the command is stopped, run it again.
     """
     with open_existing_store(db) as store, terminal.show_progress("Sealing") as advance:
         result = store.rotate_key(progress=lambda done: advance(done, None))
