@@ -59,10 +59,12 @@ bench-store: .venv/.dev
 bench-recovery: .venv/.dev
 	$(BIN)/python -m benchmarks.recovery
 
-# Needs uv. The pins hold for every supported Python and platform.
+# Needs uv. The pins hold for every supported Python and platform. The extras are resolved together
+# because they share packages: a provider's client and transformers both need tokenizers.
 constraints:
 	uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header \
-		--no-annotate --extra dev --extra postgres --extra prov --output-file constraints.txt
+		--no-annotate --extra dev --extra postgres --extra prov --extra models \
+		--output-file constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -76,9 +78,8 @@ $(BIN)/python:
 	touch $@ .venv/.runtime
 
 # PyTorch stays out of .venv, so that the other tests show that nothing else needs it.
-.venv-models/.installed: pyproject.toml constraints.txt .ci/models-constraints.txt
+.venv-models/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-models
 	.venv-models/bin/python -m pip install --quiet --disable-pip-version-check \
-		--constraint constraints.txt --constraint .ci/models-constraints.txt \
-		--editable '.[dev,postgres,models]'
+		--constraint constraints.txt --editable '.[dev,postgres,models]'
 	touch $@
