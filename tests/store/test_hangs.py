@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from langchain_core.messages import HumanMessage
 from langgraph.store.memory import InMemoryStore
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, event
 
 from contextsage import ProvenanceStore, StoreError
 from contextsage._util import workers
@@ -38,7 +38,7 @@ def history(start=0):
 
 
 def recorded(agent):
-    return [event.recorded for event in agent.events]
+    return [one.recorded for one in agent.events]
 
 
 def store_workers():
@@ -255,6 +255,19 @@ def test_one_threads_bad_record_does_not_pause_the_others(empty, deadline, caplo
         agent.send(history(start), "good")
 
     assert recorded(agent) == [False, True] * 3
+
+
+def test_a_connection_in_use_when_the_store_closes_is_closed_afterwards(filled):
+    backend, closed = filled._database.backend, []
+    event.listen(backend.engine, "close", lambda driver, _: closed.append(driver))
+
+    with backend.transaction(write=False) as connection:
+        in_use = connection.connection.driver_connection
+        filled.close()
+        assert in_use not in closed
+
+    assert in_use in closed
+    assert len(filled.history("t")) == 3
 
 
 def test_the_recall_tool_tells_the_model_of_a_hung_store(relayed, relay, deadline):

@@ -4,8 +4,8 @@ import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +51,20 @@ class Backend(ABC):
         return self._own
 
     def close(self) -> None:
-        """Closes the idle connections. Later calls open new ones."""
+        """Closes the connections, each as soon as it is idle. Later calls open new ones."""
         if self._own is not None:
             self.engine.dispose()
+
+    @contextmanager
+    def _check_out(self, engine: Engine) -> Iterator[Connection]:
+        pool = engine.pool
+        try:
+            with engine.connect() as connection:
+                yield connection
+        finally:
+            # Closing replaces the pool, and nothing else would empty the old one again.
+            if engine is self._own and engine.pool is not pool:
+                pool.dispose()
 
     def is_absent(self) -> bool:
         """Returns whether connecting would create the database."""

@@ -98,7 +98,7 @@ class Postgres(Backend):
         with ExitStack() as watches:
             watches.callback(_watches.reset, _watches.set(watches))
             # The watches end first, since the pool may give the connection to another at once.
-            with self.engine.connect() as connection, watches:
+            with self._check_out(self.engine) as connection, watches:
                 _watch(connection.connection.driver_connection)
                 yield connection
 

@@ -129,7 +129,7 @@ class SQLite(Backend):
         engine = self.engine
         if not write and self._borrowed is None and self._path and _is_sealed(self._path):
             engine = _engine(sqlite_uri(self._path, "immutable=1"), poolclass=NullPool)
-        with self._turn, engine.connect() as connection:
+        with self._turn, self._check_out(engine) as connection:
             if self._path and self._inode is None:
                 self._inode = _inode_of(self._path)
             driver = _driver(connection)
