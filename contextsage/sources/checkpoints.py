@@ -74,6 +74,10 @@ class CheckpointSource(MessageSource):
     def is_shared(self, thread_id: str, labels: Mapping[str, str]) -> bool:
         key = (thread_id, *sorted(labels.items()))
         newest = cleared = self._cleared.get(key, "")
+        # A listing decodes a whole page, and most calls find the thread as it was.
+        latest = self._get(thread_id, Pointer("", None)) if cleared else None
+        if latest and pointer_of(latest.config).checkpoint_id == cleared:
+            return False
         for saved in self._list_all(_config(thread_id=thread_id, checkpoint_ns="")):
             checkpoint_id = pointer_of(saved.config).checkpoint_id or ""
             if checkpoint_id <= cleared:  # they come newest first, and never change

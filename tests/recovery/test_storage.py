@@ -3,6 +3,7 @@
 import threading
 from contextlib import AsyncExitStack, ExitStack
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from langchain.agents import create_agent
@@ -347,6 +348,20 @@ def test_checkpoints_that_a_second_tenant_wrote_to_are_withheld(store, pages):
     [withheld, *_] = Recovery(acme.store, acme.saver).transcript("t")
     assert "withheld from this scope" in withheld.reason
     assert globex.recovery.transcript("t") == []
+
+
+def test_a_scope_lists_a_threads_checkpoints_again_only_after_a_change(store):
+    acme = Service(store.scoped(tenant="acme"))
+    acme.run(durability="sync", tenant="acme")
+    whole = acme.recovery.transcript("t")
+
+    with mock.patch.object(acme.saver, "list", wraps=acme.saver.list) as listing:
+        assert acme.recovery.transcript("t") == whole
+        assert not listing.called
+        acme.run(pages=0, tenant="acme")
+        longer = acme.recovery.transcript("t")
+        assert [one.message for one in longer[:-2]] == [one.message for one in whole]
+        assert listing.called
 
 
 def test_the_copies_that_an_ids_last_owner_left_are_not_the_next_ones(service, store):
