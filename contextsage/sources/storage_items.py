@@ -5,11 +5,11 @@ Items live in users' storage, so every version must stay readable. docs/formats.
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -19,6 +19,8 @@ from contextsage._util.workers import call_sync_or_async, stop_if_cancelled
 from contextsage.errors import CheckpointError, ConfigurationError
 from contextsage.records import Compaction, Location
 from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
+
+T = TypeVar("T")
 
 STORAGE_VERSION = 1
 BATCH = 100
@@ -83,23 +85,11 @@ class StorageItems:
 
     def list_threads(self, tag: str) -> set[str]:
         """Does what `find_threads` does for a tag that most items have, but reads few of them."""
-        storage, wanted, found = self._storage, {_name_tag(tag): _TAGGED}, set[str]()
-        for offset in count(0, _NAMESPACES_PER_CALL):
-            page: dict[str, Any] = {
-                "prefix": (_ROOT,),
-                "limit": _NAMESPACES_PER_CALL,
-                "offset": offset,
-            }
-            with translate_errors("read the storage"):
-                namespaces = call_sync_or_async(
-                    partial(storage.list_namespaces, **page),
-                    partial(storage.alist_namespaces, **page),
-                )
-                firsts = (item for one in namespaces for item in self._search(one, wanted, 1))
-                found.update(item.value["thread_id"] for item in firsts)
-            if len(namespaces) < _NAMESPACES_PER_CALL:
-                break
-        return found
+        wanted = {_name_tag(tag): _TAGGED}
+        namespaces = _read_pages(self._list_namespaces, _NAMESPACES_PER_CALL)
+        with translate_errors("read the storage"):
+            firsts = (item for one in namespaces for item in self._search(one, wanted, 1))
+            return {item.value["thread_id"] for item in firsts}
 
     def delete(self, thread_id: str, key: str) -> None:
         """Deletes an item, if it is there."""
@@ -124,12 +114,14 @@ class StorageItems:
         return bool(deleted)
 
     def _search_all(self, prefix: tuple[str, ...], wanted: dict[str, str] | None) -> Iterator[Item]:
-        for offset in count(0, BATCH):
-            with translate_errors("read the storage"):
-                items = self._search(prefix, wanted, BATCH, offset)
-            yield from items
-            if len(items) < BATCH:
-                return
+        return _read_pages(partial(self._search, prefix, wanted), BATCH)
+
+    def _list_namespaces(self, limit: int, offset: int) -> Sequence[tuple[str, ...]]:
+        storage = self._storage
+        return call_sync_or_async(
+            lambda: storage.list_namespaces(prefix=(_ROOT,), limit=limit, offset=offset),
+            lambda: storage.alist_namespaces(prefix=(_ROOT,), limit=limit, offset=offset),
+        )
 
     def _search(
         self, prefix: tuple[str, ...], wanted: dict[str, str] | None, limit: int, offset: int = 0
@@ -179,6 +171,16 @@ def read_compaction(pointer: Pointer, fields: Mapping[str, Any]) -> Snapshot:
         messages = [sources.get(at, blank) for at in range(max(sources, default=-1) + 1)]
         summary, replaced = fields["summary"], sorted(sources)
     return Snapshot(pointer, fields["saved_at"], messages, summary=summary, replaced=replaced)
+
+
+def _read_pages(fetch: Callable[[int, int], Sequence[T]], size: int) -> Iterator[T]:
+    """Yields all that `fetch` gives, which takes a limit and an offset."""
+    for offset in count(0, size):
+        with translate_errors("read the storage"):
+            page = fetch(size, offset)
+        yield from page
+        if len(page) < size:
+            return
 
 
 def _decode(item: Item) -> dict[str, Any]:
