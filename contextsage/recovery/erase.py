@@ -53,9 +53,11 @@ def find_unrecorded(reader: ThreadReader, labels: Labels) -> set[str]:
 
 def prune_unrecorded(reader: ThreadReader, older_than: timedelta, dry_run: bool) -> int:
     """Erases the old copies of the threads that have no records, and counts those threads."""
+    if reader.record_log.scope.is_limited:
+        return 0
     count, now = 0, datetime.now(UTC)
-    for source in () if reader.record_log.scope.is_limited else reader.sources:
-        for thread_id in source.list_threads() if source.is_fallback else ():
+    for source in (one for one in reader.sources if one.is_fallback):
+        for thread_id in source.list_threads():
             if reader.record_log.locations(thread_id):
                 continue
             if all(now - one.created_at > older_than for one in source.scan(thread_id)):
