@@ -16,6 +16,8 @@ from contextsage.cli.commands import (
     maintain,
     messages,
     records,
+    report,
+    serve,
     stats,
     trace,
 )
@@ -74,7 +76,14 @@ def build_app() -> typer.Typer:
     _add_commands(app, "Read the messages", messages.recover, messages.search, messages.explain)
     _add_commands(app, "Follow the agent", actions.uses, actions.actions, actions.context)
     _add_commands(
-        app, "Audit", findings.findings, audit.verify, audit.heads, audit.report, audit.export
+        app,
+        "Audit",
+        serve.serve,
+        findings.findings,
+        audit.verify,
+        audit.heads,
+        report.report,
+        audit.export,
     )
     _add_commands(app, "Maintain", maintain.backfill, erase.forget, erase.prune)
     database = typer.Typer(cls=_Group, help="Manage the store's schema.")

@@ -1,8 +1,7 @@
-"""Holds the commands for auditors: `verify`, `heads`, `report` and `export`."""
+"""Holds the commands for auditors: `verify`, `heads` and `export`."""
 
 import json
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,7 +14,7 @@ from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.results import draw_problems, print_export_receipt, report_nothing
 from contextsage.cli.output.terminal import format_count
-from contextsage.cli.stores import choose_thread, open_existing_store
+from contextsage.cli.stores import open_existing_store
 from contextsage.errors import ConfigurationError
 from contextsage.records import Head, Verification
 
@@ -47,7 +46,7 @@ def verify(
         raise ConfigurationError(
             "--strict needs --checkpoints or --storage, which hold the messages"
         )
-    known = [] if heads_file is None else _read_heads(heads_file)
+    known = [] if heads_file is None else read_heads(heads_file)
     known = [head for head in known if thread in (None, head.thread_id)]
     with open_existing_store(db, label) as store:
         if not places:
@@ -92,45 +91,6 @@ def heads(
     return print_export_receipt(total, "head", output, as_json)
 
 
-def report(
-    thread: options.ThreadArgument = None,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="The file to write, or - to print.")
-    ] = Path("contextsage-report.html"),
-    label: options.Label = None,
-    db: options.Db = None,
-    # A report gets sent to others, so no variable in the environment may put content into it.
-    checkpoints: Annotated[
-        str | None,
-        Option(
-            "--checkpoints",
-            metavar="URL",
-            help="Include the summaries and messages from this checkpoint database.",
-        ),
-    ] = None,
-    storage: options.ExplicitStorageUrl = None,
-    as_json: options.AsJson = False,
-) -> ExitCode:
-    """Write a thread's audit report as one self-contained HTML file."""
-    _check_output_is_free(output, as_json)
-    holds_content = checkpoints is not None or storage is not None
-    with open_existing_store(db, label) as store:
-        from contextsage.report import render_report
-
-        thread = choose_thread(store, thread, "`report THREAD`")
-        opened = recovery_from(store, checkpoints, storage) if holds_content else nullcontext()
-        with opened as recovery:
-            page = render_report(store, thread, recovery)
-    with files.open_output(output) as file:
-        file.writelines(page.splitlines(keepends=True))
-    if as_json:
-        terminal.print_json({"file": output, "thread_id": thread, "holds_content": holds_content})
-    elif files.is_file(output):
-        amount = "the conversation's" if holds_content else "no conversation"
-        terminal.say(f"Wrote {output}. It holds {amount} content.")
-    return ExitCode.OK
-
-
 def export(
     format: Annotated[
         Literal["jsonl", "csv", "prov"] | None,
@@ -156,7 +116,7 @@ def export(
     if format is None:
         format = "csv" if output and output.suffix.lower() == ".csv" else "jsonl"
     if format == "csv":
-        _check_output_is_free(output, as_json)
+        check_output_is_free(output, as_json)
     with open_existing_store(db, label) as store, files.open_output(output) as file:
         total = store.export(
             file,
@@ -172,7 +132,8 @@ def export(
     return print_export_receipt(total, "record", output, as_json)
 
 
-def _read_heads(path: Path) -> list[Head]:
+def read_heads(path: Path) -> list[Head]:
+    """Reads the file of `--heads`."""
     found = list(_parse_heads(path))
     if not found:  # a failed export must not pass for a clean check
         raise ConfigurationError(f"{path} holds no heads; write them with `contextsage heads`")
@@ -214,7 +175,7 @@ def _draw_verification(result: Verification, head_count: int, places: str) -> No
         terminal.say(f"FAILED: {problems} in {scope}", "bold red")
 
 
-def _check_output_is_free(output: Path | None, as_json: bool) -> None:
+def check_output_is_free(output: Path | None, as_json: bool) -> None:
     """Refuses `--json` if standard output is taken by a result that is not JSON."""
     if as_json and not files.is_file(output):
         raise ConfigurationError("--json needs --output FILE here, since the result is not JSON")

@@ -1,0 +1,53 @@
+"""Holds the `report` command."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from contextsage.cli import files, options
+from contextsage.cli.commands.audit import check_output_is_free
+from contextsage.cli.content import recovery_from
+from contextsage.cli.errors import ExitCode
+from contextsage.cli.output import terminal
+from contextsage.cli.stores import choose_thread, open_existing_store
+
+
+def report(
+    thread: options.ThreadArgument = None,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The file to write, or - to print.")
+    ] = Path("contextsage-report.html"),
+    label: options.Label = None,
+    db: options.Db = None,
+    # A report gets sent to others, so no variable in the environment may put content into it.
+    checkpoints: Annotated[
+        str | None,
+        Option(
+            "--checkpoints",
+            metavar="URL",
+            help="Include the summaries and messages from this checkpoint database.",
+        ),
+    ] = None,
+    storage: options.ExplicitStorageUrl = None,
+    as_json: options.AsJson = False,
+) -> ExitCode:
+    """Write a thread's audit report as one self-contained HTML file."""
+    check_output_is_free(output, as_json)
+    holds_content = checkpoints is not None or storage is not None
+    with open_existing_store(db, label) as store:
+        from contextsage.report import render_report
+
+        thread = choose_thread(store, thread, "`report THREAD`")
+        opened = recovery_from(store, checkpoints, storage) if holds_content else nullcontext()
+        with opened as recovery:
+            page = render_report(store, thread, recovery)
+    with files.open_output(output) as file:
+        file.writelines(page.splitlines(keepends=True))
+    if as_json:
+        terminal.print_json({"file": output, "thread_id": thread, "holds_content": holds_content})
+    elif files.is_file(output):
+        amount = "the conversation's" if holds_content else "no conversation"
+        terminal.say(f"Wrote {output}. It holds {amount} content.")
+    return ExitCode.OK
