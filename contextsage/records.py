@@ -74,6 +74,7 @@ class CompactionKind(StoredEnum):
     SUMMARY = "summary"
     FOLD = "fold"  # one oversized message, shortened without a model
     EXTRACTION = "extraction"  # a structured object; the sources are not replaced
+    TRIM = "trim"  # nothing: the sources were removed without a summary
 
 
 class Location(StoredEnum):
@@ -82,6 +83,7 @@ class Location(StoredEnum):
     CHECKPOINT = "checkpoint"
     STORAGE = "storage"  # a LangGraph `BaseStore`
     NOWHERE = "nowhere"
+    LOG = "log"  # a coding agent's own log file
 
 
 class FactKind(StoredEnum):
@@ -102,6 +104,7 @@ class Disposition(StoredEnum):
     RESTATED = "restated"
     DROPPED = "dropped"
     UNSOURCED = "unsourced"
+    UNKNOWN = "unknown"  # the summary cannot be read
 
 
 class ValidationStatus(StoredEnum):
@@ -134,7 +137,7 @@ class TriggerReason(StoredEnum):
 
 
 class Limit(StoredEnum):
-    """Names a limit on work that was reached, so that something was skipped."""
+    """Names a limit on work or on what is known, because of which something was skipped."""
 
     MESSAGE_SIZE = "message_size"
     JSON_DEPTH = "json_depth"
@@ -147,6 +150,8 @@ class Limit(StoredEnum):
     SUMMARY_CUT_OFF = "summary_cut_off"  # a reply of the model ended early, and was not used
     SUMMARY_REFUSED = "summary_refused"  # the model refused, or a filter stopped its reply
     SUMMARY_SIZE = "summary_size"  # the model's text was too long, and was cut
+    MISSING_SOURCES = "missing_sources"  # it replaced messages that nothing kept, beside these
+    SUMMARY_UNREADABLE = "summary_unreadable"  # the summary is encrypted, or was not saved
 
 
 class FindingKind(StoredEnum):

@@ -15,6 +15,8 @@ from contextsage.records import Role
 
 RENDERING_VERSION = 2
 SUMMARY_PREFIX = "Here is a summary of the conversation to date:"
+NARRATIVE_KEY = "contextsage_narrative"
+"""Under this key, a reader's copy of another system's summary has the span of the model's text."""
 
 _ROLES = {
     "system": Role.SYSTEM,
@@ -42,6 +44,8 @@ _UNRENDERED_IN_V1 = frozenset(
 
 def role_of(message: BaseMessage) -> Role:
     """Returns who wrote the message. A summary, ours or LangChain's, is not the user's words."""
+    if NARRATIVE_KEY in message.additional_kwargs:
+        return Role.SUMMARY
     kind = message.type
     role = _ROLES.get(message.role if kind == "chat" else kind) or Role.OTHER  # type: ignore[attr-defined]
     if role == "user" and (
@@ -51,6 +55,18 @@ def role_of(message: BaseMessage) -> Role:
     ):
         return Role.SUMMARY
     return role
+
+
+def as_summary(message: BaseMessage, narrative: tuple[int, int] | None = None) -> BaseMessage:
+    """Copies another system's message so that it counts as a summary. Its digest stays the same.
+
+    `narrative` is the span of the model's own words. By default they are the whole text.
+    """
+    if narrative is None and role_of(message) is Role.SUMMARY:
+        return message
+    span = narrative or (0, len(content_text(message)))
+    kwargs = {**message.additional_kwargs, NARRATIVE_KEY: list(span)}
+    return message.model_copy(update={"additional_kwargs": kwargs})
 
 
 def content_text(message: BaseMessage) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from langchain_core.messages import BaseMessage
 
+from contextsage.formats.making import Making
 from contextsage.formats.marks import is_derived, mark_of
 from contextsage.formats.messages import canonical_bytes
 from contextsage.lineage import identify
@@ -58,7 +59,7 @@ def read_compaction(
         after.created_at,
         location,
         after.metadata,
-        PRODUCER,
+        Making(PRODUCER),
     )
 
 

@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage
 from contextsage.formats.marks import mark_of
 from contextsage.ingest import langchain
 from contextsage.lineage import Identity, identify
+from contextsage.pipeline.cuts import rewrite_history
 from contextsage.pipeline.observed import ObservedCompaction
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
@@ -88,8 +89,17 @@ class Survey:
             if after and (made := after.summary) is not None:
                 # The source finds such a snapshot by its summary's ID, so the record names none.
                 location = SourceLocation(thread_id, source.location)
+                history, replaced = after.messages, after.replaced
+                left = rewrite_history(history, {replaced[0]: made}, replaced) if replaced else []
                 return ObservedCompaction(
-                    after.messages, after.replaced, made, [made], after.created_at, location
+                    history,
+                    replaced,
+                    made,
+                    left,
+                    after.created_at,
+                    location,
+                    after.metadata,
+                    after.making,
                 )
             if after is None or after.is_first:
                 continue

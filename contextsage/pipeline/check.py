@@ -1,7 +1,7 @@
 """Checks what a summary says against its sources, and whether it kept what it must."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
@@ -95,6 +95,11 @@ class Reviewer:
         if _is_better(text, second, narrative.text, first):
             return narrative._replace(text=text), second._replace(revised=True)
         return narrative, first
+
+
+def can_check(skipped: Iterable[Limit]) -> bool:
+    """Tells whether a summary can be checked. What a missing source held would seem invented."""
+    return {Limit.MISSING_SOURCES, Limit.SUMMARY_UNREADABLE}.isdisjoint(skipped)
 
 
 def _gather_evidence(prepared: PreparedInput) -> Evidence:

@@ -13,7 +13,7 @@ from contextsage.analysis.types import Flag, Preservation, Span
 from contextsage.formats.blocks import unwrap
 from contextsage.formats.marks import mark_of
 from contextsage.formats.media import MEDIA_KINDS
-from contextsage.formats.messages import SUMMARY_PREFIX, content_text, role_of
+from contextsage.formats.messages import NARRATIVE_KEY, SUMMARY_PREFIX, content_text, role_of
 from contextsage.pipeline.prepare import PreparedInput
 from contextsage.records import CheckerKind, FindingKind, Role
 from contextsage.tokens import TokenCounter, cut_middle, make_text_counter, truncate_to_tokens
@@ -29,6 +29,9 @@ def narrative_span(summary: BaseMessage) -> tuple[int, int]:
     """Finds where the model's own words stand in a summary, ours or another's."""
     if mark := mark_of(summary):
         return mark.narrative
+    match summary.additional_kwargs.get(NARRATIVE_KEY):
+        case [int(start), int(end)]:
+            return start, end
     text = content_text(summary)
     return len(text) - len(text.removeprefix(SUMMARY_PREFIX).lstrip()), len(text)
 

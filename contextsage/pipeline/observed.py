@@ -10,11 +10,13 @@ from langchain_core.messages import BaseMessage
 
 from contextsage._util.steps import Steps, offload, run
 from contextsage.formats.labels import read_labels
+from contextsage.formats.making import Making
 from contextsage.formats.marks import Mark, mark_of
 from contextsage.formats.messages import content_text
-from contextsage.pipeline.check import validate
+from contextsage.pipeline.check import can_check, validate
 from contextsage.pipeline.compose import narrative_span
 from contextsage.pipeline.drafts import Draft, Review
+from contextsage.pipeline.meter import read_name
 from contextsage.pipeline.prepare import (
     OWN_PRODUCER,
     CompactionInput,
@@ -23,7 +25,7 @@ from contextsage.pipeline.prepare import (
 )
 from contextsage.pipeline.run import Pipeline
 from contextsage.pipeline.summarize import Narrative
-from contextsage.records import CompactionKind, TriggerReason
+from contextsage.records import CompactionKind, Disposition, Limit, RecoveryStatus, ValidationStatus
 
 
 class ObservedCompaction(NamedTuple):
@@ -40,8 +42,8 @@ class ObservedCompaction(NamedTuple):
     location: SourceLocation
     metadata: Mapping[str, Any] = MappingProxyType({})
     """These are the named values of its run, as far as they were kept."""
-    producer: str | None = None
-    """This names the system that made it, unless its own mark shows that this one did."""
+    making: Making = Making()
+    """If `made` has a mark of ours, that overrules this."""
 
 
 def record_observed(
@@ -66,16 +68,16 @@ def record_observed(
     given = CompactionInput(
         history,
         observed.location,
-        TriggerReason.UNKNOWN,
+        observed.making.reason,
         generation=generation,
         labels={**copied, **(mark.labels if mark else {})},
-        producer=OWN_PRODUCER if mark else observed.producer,
+        producer=OWN_PRODUCER if mark else observed.making.producer,
         observed_at=observed.made_at,
         known_ordinals=ordinals,
         known_inventions=inventions or {},
         find_sourced=find_sourced,
     )
-    compactor = _ObservedCompactor(observed.positions, observed.made, summary_id)
+    compactor = _ObservedCompactor(observed.positions, observed.made, summary_id, observed.making)
     steps = pipeline.run(given, [compactor], lambda _: (counter(history), counter(observed.after)))
     return run(steps).drafts[0].mark
 
@@ -87,19 +89,24 @@ class _ObservedCompactor:
     positions: Sequence[int]
     made: BaseMessage
     summary_id: str
+    making: Making
 
     def write(self, prepared: PreparedInput) -> Steps[Narrative | None]:
-        mark = mark_of(self.made)
+        prepared.meter.model = read_name(self.making.model)
         text = content_text(self.made)[slice(*narrative_span(self.made))]
-        return offload(Narrative, text, needs_check=not mark or mark.kind is CompactionKind.SUMMARY)
+        is_summary = (mark_of(self.made) or self.making).kind is CompactionKind.SUMMARY
+        return offload(Narrative, text, needs_check=is_summary and can_check(self.making.skipped))
 
     def compose(self, prepared: PreparedInput, narrative: Narrative, review: Review) -> Draft:
         made = self.made
         dispositions = prepared.analysis.state.find_dispositions(narrative.text, content_text(made))
         validation, recovery = validate(prepared.analysis, dispositions)
+        if Limit.SUMMARY_UNREADABLE in self.making.skipped:
+            dispositions = [Disposition.UNKNOWN] * len(dispositions)
+            validation, recovery = ValidationStatus.SKIPPED, RecoveryStatus.NONE_APPLICABLE
         mark = prepared.make_mark(
-            CompactionKind.SUMMARY,
-            review.skipped,
+            self.making.kind,
+            review.skipped | self.making.skipped,
             validation_status=validation,
             recovery_status=recovery,
         )

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.tools import BaseTool
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
 from contextsage._util.arguments import check_count
@@ -40,7 +39,8 @@ from contextsage.recovery.verify import verify_threads
 from contextsage.search.query import check_query
 from contextsage.sources.archive import Archive
 from contextsage.sources.base import MessageSource, Pointer
-from contextsage.sources.checkpoints import CheckpointSource
+from contextsage.sources.checkpointers import Checkpointer, open_checkpointer
+from contextsage.sources.state import StateKeys
 from contextsage.sources.window_storage import WindowStorage
 from contextsage.store import ProvenanceStore
 from contextsage.store.api import ThreadId, id_text, optional_id_text, with_labels
@@ -63,18 +63,23 @@ class Recovery:
             messages of threads that have a record in the scope are read.
         checkpointer: The agent's checkpointer, sync or async. Only erasing changes it.
         storage: The LangGraph store of the middleware or of a `SlidingWindow`.
+        messages_key: The key of the graph's state that holds the messages.
+        summary_key: The key under which a hand-built node keeps its summary, if there is one.
     """
 
     def __init__(
         self,
         store: ProvenanceStore,
-        checkpointer: BaseCheckpointSaver[Any] | None = None,
+        checkpointer: Checkpointer | None = None,
         *,
         storage: BaseStore | None = None,
+        messages_key: str = "messages",
+        summary_key: str | None = "summary",
     ) -> None:
         _check_type("store", store, ProvenanceStore)
+        keys = StateKeys(messages_key, summary_key)
         sources = [
-            *_wrap("checkpointer", checkpointer, BaseCheckpointSaver, CheckpointSource),
+            *([] if checkpointer is None else [open_checkpointer(checkpointer, keys)]),
             *_wrap("storage", storage, BaseStore, WindowStorage),
             *_wrap("storage", storage, BaseStore, Archive),
         ]

@@ -6,6 +6,7 @@ from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.claims.rules import apply_rules
 from contextsage.analysis.passages import read_passages
 from contextsage.analysis.types import Flag, Span
+from contextsage.pipeline.check import can_check
 from contextsage.records import CheckerKind, Compaction, CompactionKind, Finding, FindingKind
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import Recovered
@@ -69,7 +70,8 @@ def _apply_rules(
     lineage: Sequence[Recovered],
 ) -> list[Flag] | None:
     """Gives None if a source is lost, since all that it held would seem invented."""
-    if record.kind is CompactionKind.FOLD:  # no model wrote it
+    is_prose = record.kind is not CompactionKind.FOLD
+    if not (is_prose and can_check(record.skipped)):
         return None
     replaced = [one.message for one in reader.read_replaced(record)]
     older = [one.message for one in lineage if one.source.summary_id != record.summary_id]

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from langchain_core.messages import BaseMessage
 
 from contextsage.errors import CheckpointError, ContextSageError
+from contextsage.formats.making import Making
 from contextsage.records import Compaction, Location
 
 
@@ -22,6 +23,19 @@ class Pointer(NamedTuple):
 
     namespace: str
     checkpoint_id: str | None
+
+
+class SideSummary(NamedTuple):
+    """Holds a summary that a graph keeps in its state, outside the list of messages."""
+
+    message: BaseMessage
+    producer: str
+    covered: Collection[int] = ()
+    """It stands for the messages at these positions, although they are still in the list."""
+    copies: Collection[int] = ()
+    """The messages at these positions only repeat it, or an earlier summary."""
+    is_fresh: bool = False
+    """Says whether the snapshot's own step is known to have written it."""
 
 
 class Snapshot(NamedTuple):
@@ -41,6 +55,9 @@ class Snapshot(NamedTuple):
     """Is set if the source itself states that this message replaced some of `messages`."""
     replaced: Sequence[int] = ()
     """Lists the positions of the messages that `summary` replaced, in order."""
+    making: Making = Making()
+    """Holds what the source knows of how `summary` was made."""
+    side: SideSummary | None = None
     caller: Pointer | None = None
     """For a subgraph, names the snapshot of the outermost graph from which it was run."""
     next_nodes: Sequence[str] = ()
@@ -52,9 +69,16 @@ class Snapshot(NamedTuple):
 
     @property
     def held(self) -> list[BaseMessage]:
-        """Returns `messages`, followed by the summaries and folds that are about to join them."""
-        stated = [] if self.summary is None else [self.summary]
-        return [*self.messages, *self.pending.get("messages", ()), *stated]
+        """Returns `messages`, followed by the summaries and folds that are not among them."""
+        others = (self.summary, self.side and self.side.message)
+        return [*self.messages, *self.pending.get("messages", ()), *filter(None, others)]
+
+    @property
+    def in_view(self) -> Sequence[BaseMessage]:
+        """Returns those of `messages` for which no side summary stands."""
+        if not (self.side and (hidden := {*self.side.covered, *self.side.copies})):
+            return self.messages
+        return [one for at, one in enumerate(self.messages) if at not in hidden]
 
     @property
     def is_first(self) -> bool:

@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph import START
@@ -20,6 +19,7 @@ from contextsage.records import Compaction, Location
 from contextsage.sources import saver_internals
 from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
 from contextsage.sources.listing import Listing, pointer_of, thread_of
+from contextsage.sources.state import StateKeys, as_messages
 
 T = TypeVar("T")
 
@@ -51,7 +51,8 @@ class CheckpointSource(MessageSource):
     location = Location.CHECKPOINT
     keeps_copies = True
 
-    def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
+    def __init__(self, saver: BaseCheckpointSaver[Any], keys: StateKeys | None = None) -> None:
+        self._keys = keys or StateKeys()
         self._saver, self._is_shallow = saver, saver_internals.is_shallow(saver)
         self.why_missing = _SHALLOW if self._is_shallow else _PRUNED
         self._cleared: dict[tuple[object, ...], str] = {}
@@ -82,7 +83,7 @@ class CheckpointSource(MessageSource):
             checkpoint_id = pointer_of(saved.config).checkpoint_id or ""
             if checkpoint_id <= cleared:  # they come newest first, and never change
                 break
-            if _contradicts(saved, labels):
+            if _contradicts(saved, labels, self._keys.messages):
                 return True
             newest = max(newest, checkpoint_id)
         if len(self._cleared) >= _REMEMBERED_THREADS:
@@ -120,7 +121,7 @@ class CheckpointSource(MessageSource):
         while pointer:
             if (saved := self._get(thread_id, pointer)) is None:
                 return True
-            if "messages" in saved.checkpoint["channel_values"]:
+            if self._keys.messages in saved.checkpoint["channel_values"]:
                 break
             pointer = pointer_of(saved.parent_config) if saved.parent_config else None
         return False
@@ -173,7 +174,7 @@ class CheckpointSource(MessageSource):
         pointer = pointer_of(saved.config)
         if self._is_shallow:
             pointer = Pointer(saver_internals.decode_namespace(pointer.namespace), None)
-        elif not saver_internals.is_undecoded(saved):
+        elif not saver_internals.is_undecoded(saved, self._keys.messages):
             return self._read_snapshot(saved)
         return self.load(thread_of(saved.config), pointer)
 
@@ -192,18 +193,20 @@ class CheckpointSource(MessageSource):
         return self._read(lambda: list(self._saver.list(config, **options)), alist)
 
     def _read_snapshot(self, saved: CheckpointTuple) -> Snapshot:
-        checkpoint = saved.checkpoint
-        stored = checkpoint["channel_values"].get("messages")
-        replayed = "messages" in checkpoint["channel_versions"] and not isinstance(stored, list)
+        checkpoint, key = saved.checkpoint, self._keys.messages
+        stored = checkpoint["channel_values"].get(key)
+        replayed = key in checkpoint["channel_versions"] and not isinstance(stored, list)
         if replayed:
             graph, config = self._replayer, saved.config
             state = self._read(lambda: graph.get_state(config), lambda: graph.aget_state(config))
-            stored = state.values.get("messages")
+            stored = state.values.get(key)
+        messages, written = as_messages(stored), checkpoint.get("updated_channels") or ()
         caller = (saved.metadata.get("parents") or {}).get("")
         return Snapshot(
             pointer=pointer_of(saved.config),
             created_at=datetime.fromisoformat(checkpoint["ts"]),
-            messages=_as_messages(stored),
+            messages=messages,
+            side=self._keys.read_side_summary(checkpoint["channel_values"], messages, written),
             parent=pointer_of(saved.parent_config) if saved.parent_config else None,
             step=saved.metadata.get("step"),
             pending=checkpoint["channel_values"].get(PENDING_KEY) or {},
@@ -234,7 +237,7 @@ class CheckpointSource(MessageSource):
         with translate_errors(_READ):
             from contextsage.sources.deltas import build_replayer
 
-            return build_replayer(self._saver)
+            return build_replayer(self._saver, self._keys.messages)
 
 
 def _list_filters(labels: Mapping[str, str]) -> list[dict[str, Any] | None]:
@@ -246,10 +249,10 @@ def _list_filters(labels: Mapping[str, str]) -> list[dict[str, Any] | None]:
     return [{name: one} for one in (value, *([int(value)] if _NUMBER.fullmatch(value) else []))]
 
 
-def _contradicts(saved: CheckpointTuple, labels: Mapping[str, str]) -> bool:
+def _contradicts(saved: CheckpointTuple, labels: Mapping[str, str], messages_key: str) -> bool:
     """Tells whether the run, or one that made a summary, had another value for a label."""
     run: Mapping[str, Any] = {k: v for k, v in saved.metadata.items() if k not in _OWN_METADATA}
-    marks = map(mark_of, _as_messages(saved.checkpoint["channel_values"].get("messages")))
+    marks = map(mark_of, as_messages(saved.checkpoint["channel_values"].get(messages_key)))
     return any(
         str(values.get(name, value)) != value
         for values in (run, *(mark.labels for mark in marks if mark))
@@ -263,11 +266,3 @@ def _has_labels(metadata: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
 
 def _config(**fields: str | None) -> RunnableConfig:
     return {"configurable": {name: value for name, value in fields.items() if value is not None}}
-
-
-def _as_messages(stored: object) -> list[BaseMessage]:
-    """Returns no messages for other values, which another graph may keep under that name."""
-    try:
-        return convert_to_messages(stored) if isinstance(stored, list) else []
-    except (ValueError, NotImplementedError):
-        return []

@@ -14,9 +14,11 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.pregel import Pregel
 
 
-def build_replayer(saver: BaseCheckpointSaver[Any]) -> Pregel[Any, Any, Any, Any]:
-    """Builds a graph that is never run. Its `get_state` has LangGraph put `messages` together."""
-    graph = StateGraph(_DeltaState).add_node("unused", lambda state: None).add_edge(START, "unused")
+def build_replayer(saver: BaseCheckpointSaver[Any], key: str) -> Pregel[Any, Any, Any, Any]:
+    """Builds a graph that is never run. Its `get_state` has LangGraph put the messages together."""
+    fields = {key: Annotated[list[BaseMessage], DeltaChannel(_apply_writes)]}
+    state: Any = TypedDict("state", fields)  # type: ignore[misc]
+    graph = StateGraph(state).add_node("unused", lambda state: None).add_edge(START, "unused")
     replayer = graph.compile(checkpointer=saver)
     # Otherwise LangGraph logs a warning for each waiting tool call, whose node this graph lacks.
     replayer.channels.pop("__pregel_tasks", None)
@@ -37,7 +39,3 @@ def _apply_writes(history: Sequence[Any] | None, writes: Sequence[Any]) -> list[
         else:
             messages.pop(message.id, None)
     return list(messages.values())
-
-
-class _DeltaState(TypedDict):
-    messages: Annotated[list[BaseMessage], DeltaChannel(_apply_writes)]

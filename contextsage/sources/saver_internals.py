@@ -46,10 +46,10 @@ def is_shallow(saver: BaseCheckpointSaver[Any]) -> bool:
     return any("Shallow" in kind.__name__ for kind in type(saver).__mro__)
 
 
-def is_undecoded(listed: CheckpointTuple) -> bool:
+def is_undecoded(listed: CheckpointTuple, messages_key: str) -> bool:
     """Says whether a listed checkpoint has its messages as JSON, as those of `RedisSaver` do."""
     values = listed.checkpoint["channel_values"]
-    histories = values.get("messages"), (values.get(PENDING_KEY) or {}).get("messages")
+    histories = values.get(messages_key), (values.get(PENDING_KEY) or {}).get("messages")
     return any(isinstance(one, dict) for its in histories if isinstance(its, list) for one in its)
 
 

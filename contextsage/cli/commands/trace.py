@@ -23,6 +23,7 @@ _MEANINGS = {
     Disposition.RESTATED: "the model left it out, so it was appended",
     Disposition.DROPPED: "not in the summary",
     Disposition.UNSOURCED: "in the summary, but in no source",
+    Disposition.UNKNOWN: "the summary cannot be read",
 }
 
 

@@ -86,10 +86,20 @@ DISPOSITIONS = Codes(
         Disposition.RESTATED: 1,
         Disposition.SUMMARIZED: 2,
         Disposition.UNSOURCED: 3,
+        Disposition.UNKNOWN: 4,
     }
 )
-KINDS = Codes({CompactionKind.SUMMARY: 0, CompactionKind.FOLD: 1, CompactionKind.EXTRACTION: 2})
-LOCATIONS = Codes({Location.CHECKPOINT: 0, Location.STORAGE: 1, Location.NOWHERE: 2})
+KINDS = Codes(
+    {
+        CompactionKind.SUMMARY: 0,
+        CompactionKind.FOLD: 1,
+        CompactionKind.EXTRACTION: 2,
+        CompactionKind.TRIM: 3,
+    }
+)
+LOCATIONS = Codes(
+    {Location.CHECKPOINT: 0, Location.STORAGE: 1, Location.NOWHERE: 2, Location.LOG: 3}
+)
 TRIGGER_REASONS = Codes(
     {
         TriggerReason.TRIGGER: 0,
@@ -146,6 +156,8 @@ LIMIT_BITS = Codes(
         Limit.SUMMARY_CUT_OFF: 256,
         Limit.SUMMARY_REFUSED: 512,
         Limit.SUMMARY_SIZE: 1024,
+        Limit.MISSING_SOURCES: 2048,
+        Limit.SUMMARY_UNREADABLE: 4096,
     }
 )
 

@@ -36,7 +36,12 @@ MENTIONS = select(mentions.c.thread_key, mentions.c.sequence, mentions.c.number,
     mentions, sources, same(mentions, sources, "position")
 )
 
-ORDINARY_DISPOSITIONS = (Disposition.DROPPED, Disposition.RESTATED, Disposition.SUMMARIZED)
+ORDINARY_DISPOSITIONS = (
+    Disposition.DROPPED,
+    Disposition.RESTATED,
+    Disposition.SUMMARIZED,
+    Disposition.UNKNOWN,
+)
 """A fact with any other disposition is unsourced, or may be for all that this version knows."""
 
 _ORDINARY_CODES = codes.DISPOSITIONS.encode_all(ORDINARY_DISPOSITIONS)

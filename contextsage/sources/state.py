@@ -1,0 +1,93 @@
+"""Reads the messages of a graph's state, and the summaries that it keeps beside them."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+
+from contextsage.errors import ConfigurationError
+from contextsage.formats.making import CUSTOM_PRODUCER
+from contextsage.formats.messages import as_summary, content_text
+from contextsage.sources.base import SideSummary
+
+_DEEPAGENTS_KEY = "_summarization_event"
+_DEEPAGENTS_NARRATIVE = re.compile(r"\n<summary>\n(.*)\n</summary>\s*\Z", re.DOTALL)
+_LANGMEM_OPENING = "Summary of the conversation so far: "
+
+
+@dataclass(frozen=True)
+class StateKeys:
+    """Names the keys of a graph's state that hold its messages and a hand-built summary."""
+
+    messages: str = "messages"
+    summary: str | None = "summary"
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.messages, str) and self.messages):
+            raise ConfigurationError(f"messages_key must be a key's name, not {self.messages!r}")
+        if not isinstance(self.summary, str | None):
+            raise ConfigurationError(f"summary_key must be a key's name, not {self.summary!r}")
+
+    def read_side_summary(
+        self, values: Mapping[str, Any], messages: Sequence[BaseMessage], written: Collection[str]
+    ) -> SideSummary | None:
+        """Finds the summary among a state's `values`, of which the last step wrote `written`."""
+        if side := _read_deepagents(values, messages) or _read_langmem(values, messages):
+            return side
+        kept = values.get(self.summary) if self.summary else None
+        text = kept if isinstance(kept, str) else "".join(map(content_text, as_messages([kept])))
+        if not text.strip():
+            return None
+        summary = as_summary(HumanMessage(text))
+        return SideSummary(summary, CUSTOM_PRODUCER, is_fresh=self.summary in written)
+
+
+def as_messages(stored: object) -> list[BaseMessage]:
+    """Returns no messages for other values, which another graph may keep under that name."""
+    try:
+        return (
+            convert_to_messages(stored) if isinstance(stored, list) and None not in stored else []
+        )
+    except (ValueError, NotImplementedError):
+        return []
+
+
+def _read_deepagents(
+    values: Mapping[str, Any], messages: Sequence[BaseMessage]
+) -> SideSummary | None:
+    """Its summarizer changes no message. It shows the model a summary, and all after a cutoff."""
+    match values.get(_DEEPAGENTS_KEY):
+        case {"cutoff_index": int(cutoff), "summary_message": kept} if found := as_messages([kept]):
+            wrapped = _DEEPAGENTS_NARRATIVE.search(content_text(found[0]))
+            summary = as_summary(found[0], wrapped.span(1) if wrapped else None)
+            covered = range(min(cutoff, len(messages)))
+            return SideSummary(summary.model_copy(update={"id": None}), "deepagents", covered)
+    return None
+
+
+def _read_langmem(values: Mapping[str, Any], messages: Sequence[BaseMessage]) -> SideSummary | None:
+    """Its node keeps a `RunningSummary` under `context`, and callers of its function anywhere."""
+    for value in (_read_field(values.get("context"), "running_summary"), *values.values()):
+        ids = _read_field(value, "summarized_message_ids")
+        content = _read_field(value, "summary")
+        if not (isinstance(ids, set | list) and isinstance(content, str | list)):
+            continue
+        summary, replaced = as_summary(HumanMessage(content)), set(ids)
+        text = content_text(summary)
+        # With `messages` as its output key, the node writes a new copy each time that it runs.
+        copies = [
+            at
+            for at, one in enumerate(messages)
+            if isinstance(one, SystemMessage)
+            and (one.text.startswith(_LANGMEM_OPENING) or (text and text in one.text))
+        ]
+        covered = [at for at, one in enumerate(messages) if one.id in replaced]
+        return SideSummary(summary, "langmem", covered, copies)
+    return None
+
+
+def _read_field(holder: object, name: str) -> object:
+    """A dataclass comes back as a dict if its package is missing, or from a server."""
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
