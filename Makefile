@@ -63,8 +63,8 @@ bench-recovery: .venv/.dev
 # because they share packages: a provider's client and transformers both need tokenizers.
 constraints:
 	uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header \
-		--no-annotate --extra dev --extra postgres --extra prov --extra models \
-		--output-file constraints.txt
+		--no-annotate --extra dev --extra dev-server --extra postgres --extra prov \
+		--extra models --output-file constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -74,7 +74,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev,postgres,prov]'
+	$(INSTALL) --editable '.[dev,dev-server,postgres,prov]'
 	touch $@ .venv/.runtime
 
 # PyTorch stays out of .venv, so that the other tests show that nothing else needs it.

@@ -5,11 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from langchain_core.messages import BaseMessage
 
 from contextsage.formats.fingerprints import KeySet
+from contextsage.formats.making import MARKING_PRODUCERS
 from contextsage.formats.marks import is_derived, ordinals_of
 from contextsage.formats.messages import canonical_bytes, role_of
-from contextsage.records import Compaction, CompactionKind, Location, Source, TriggerReason
+from contextsage.records import Compaction, CompactionKind, Location, Role, Source, TriggerReason
 
 Identity = str | bytes
+
+SUMMARY_POSITION = -1
+"""Stands for the position of a summary that no record has replaced."""
 
 _REPLACING = (CompactionKind.SUMMARY, CompactionKind.FOLD)
 
@@ -20,7 +24,7 @@ class ThreadRecords:
     def __init__(self, records: Iterable[Compaction]) -> None:
         self.by_id: dict[str, Compaction] = {}
         self._by_digest: dict[str, Compaction] = {}
-        self._source_digests: set[str] = set()
+        self._replaced: dict[str, list[Source]] = {}
         for record in records:
             self.add(record)
 
@@ -34,11 +38,56 @@ class ThreadRecords:
         """Takes in a record that was just written."""
         self.by_id[record.summary_id] = record
         self._by_digest[record.summary_digest] = record
-        self._source_digests.update(source.digest for source in record.sources)
+        for source in record.sources:
+            self._replaced.setdefault(source.digest, []).append(source)
 
     def record_of(self, message_id: str | None, digest: str) -> Compaction | None:
         """Returns the record that made a summary or a fold. One without an ID goes by digest."""
         return self.by_id.get(message_id) if message_id else self._by_digest.get(digest)
+
+    def find_unmarked(self, source: Source) -> Compaction | None:
+        """Returns the record that made a summary which looks like an ordinary message."""
+        record = self.by_id.get(source.message_id or "")
+        if record is None or record.summary_digest != source.digest:
+            # It may have got its ID later, or have one that an earlier message had.
+            is_reply = source.role is Role.ASSISTANT and source.message_id and not record
+            record = None if is_reply else self._by_digest.get(source.digest)
+        is_summary = record and record.kind is CompactionKind.SUMMARY and is_detached(record)
+        return record if is_summary else None
+
+    def find_replaced(self, live: Source, checkpoint_id: str | None = None) -> Source | None:
+        """Returns a standing record's description of a message, if it can that checkpoint's."""
+        found = [
+            (record.checkpoint_id == checkpoint_id, source.position == live.position, source)
+            for source, record in self._list_descriptions(live)
+        ]
+        return max(found, key=lambda one: one[:2])[2] if found else None
+
+    def list_replacers(self, live: Source) -> list[Compaction]:
+        """Lists the standing records that replaced a message."""
+        return [record for _, record in self._list_descriptions(live)]
+
+    def list_detached(self, namespace: str) -> list[Compaction]:
+        """Lists, oldest first, the standing records of checkpoints that no history leads to."""
+        records = (one for one in self if one.checkpoint_ns == namespace and is_detached(one))
+        kept = (
+            one for one in records if one.location is Location.CHECKPOINT and not one.superseded
+        )
+        return sorted(kept, key=lambda one: one.checkpoint_id or "")
+
+    def list_parts(self, record: Compaction) -> list[Source]:
+        """Lists a record's sources, after the summaries that it builds on but was not given."""
+        given = {source.message_id for source in record.sources}
+        parents = (self.by_id.get(one) for one in record.parent_ids if one not in given)
+        unnamed = {source.digest for source in record.sources if source.derived}
+        return [
+            *(
+                describe_summary(one)
+                for one in parents
+                if one and one.summary_digest not in unnamed
+            ),
+            *record.sources,
+        ]
 
     def find_maker(self, message: BaseMessage, keys: KeySet | None) -> Compaction | None:
         """Returns the record that made a summary or a fold, under whichever key."""
@@ -47,7 +96,7 @@ class ThreadRecords:
 
     def knows(self, digest: str) -> bool:
         """Tells whether a record made or replaced a message with this digest."""
-        return digest in self._by_digest or digest in self._source_digests
+        return digest in self._by_digest or digest in self._replaced
 
     def replacer_of(self, source: Source) -> Compaction | None:
         """Returns the record that replaced a message. A live message has none."""
@@ -74,20 +123,29 @@ class ThreadRecords:
 
     def list_last_known(self, namespace: str) -> list[Source]:
         """Lists the sources of the last summary and folds, for a history that is itself lost."""
-        tips = self._list_tips(namespace)
+        detached = set(self.list_detached(namespace))  # a transcript adds those by itself
+        tips = [record for record in self._list_tips(namespace) if record not in detached]
         summaries = [record for record in tips if record.kind is CompactionKind.SUMMARY]
         folds = [record for record in tips if record.kind is CompactionKind.FOLD]
-        return [source for record in (*summaries[-1:], *folds) for source in record.sources]
+        return [one for record in (*summaries[-1:], *folds) for one in self.list_parts(record)]
 
     def list_unrelated(self, namespace: str, said: Iterable[Source]) -> list[Compaction]:
         """Lists, oldest first, the last summary of each conversation that has none of `said`."""
         known, unrelated = {one.message_id or one.digest for one in said}, list[Compaction]()
         for tip in reversed(self._list_tips(namespace)):
-            if tip.kind is CompactionKind.SUMMARY and tip.location is Location.CHECKPOINT:
+            is_led_to = tip.location is Location.CHECKPOINT and not is_detached(tip)
+            if tip.kind is CompactionKind.SUMMARY and is_led_to:
                 its = {one.message_id or one.digest for _, one in self._expand(tip.sources)}
                 unrelated += [tip] if known.isdisjoint(its) else []
                 known |= its
         return unrelated[::-1]
+
+    def _list_descriptions(self, live: Source) -> Iterator[tuple[Source, Compaction]]:
+        for source in self._replaced.get(live.digest, ()):
+            record = self.by_id[source.summary_id or ""]
+            is_standing = record.kind is not CompactionKind.EXTRACTION and not record.superseded
+            if is_standing and source.message_id in (live.message_id, None):
+                yield source, record
 
     def _list_tips(self, namespace: str) -> list[Compaction]:
         # An extraction names the summary that it read as its parent, but it replaces nothing.
@@ -104,7 +162,7 @@ class ThreadRecords:
     def _expand(self, start: Iterable[Source]) -> Iterator[tuple[int, Source]]:
         """Yields the originals behind `start`, each with the number of its epoch.
 
-        Ordinals start anew after another summarizer's summary, so each of those ends an epoch.
+        Ordinals start anew after another summarizer's marked summary, so each ends an epoch.
         A thread can have more generations than Python has frames, hence the stack.
         """
         epoch = 0
@@ -122,8 +180,29 @@ class ThreadRecords:
                 yield epoch, source
             elif record.summary_id not in opened:
                 opened.add(record.summary_id)
-                foreign = record.trigger_reason is TriggerReason.UNKNOWN
-                stack.append((iter(record.sources), foreign))
+                foreign = record.trigger_reason is TriggerReason.UNKNOWN and not is_detached(record)
+                stack.append((iter(self.list_parts(record)), foreign))
+
+
+def is_detached(record: Compaction) -> bool:
+    """Tells whether the record's maker leaves no marked summary in a graph's history."""
+    return record.producer not in MARKING_PRODUCERS and record.location is not Location.LOG
+
+
+def describe_summary(record: Compaction) -> Source:
+    """Describes the message that a record made."""
+    first = record.sources[0] if record.sources else None
+    return Source(
+        summary_id=None,
+        # Backfill names a summary that has no ID after its digest.
+        message_id=None if record.summary_id == record.summary_digest else record.summary_id,
+        role=first.role if first and record.kind is CompactionKind.FOLD else Role.SUMMARY,
+        position=SUMMARY_POSITION,
+        ordinal=first.ordinal if first else 0,
+        digest=record.summary_digest,
+        shown=False,
+        derived=True,
+    )
 
 
 def identify(message: BaseMessage) -> Identity:

@@ -78,20 +78,25 @@ class Engine:
         archive: Callable[[Draft], Steps[None]] | None = None,
         step: str | None = None,
     ) -> Steps[Outcome]:
-        """Makes one compaction, and describes it on the running span.
+        """Makes one compaction.
 
         `count_after` is given the new message. Of two records with the same `step`, the later
         supersedes the earlier.
         """
         kept_in = Location.STORAGE if archive else Location.NOWHERE
         location = SourceLocation(self.thread_id or str(uuid.uuid4()), kept_in, task_id=step)
+        steps = self.pipeline.run(
+            CompactionInput(history, location, TriggerReason.REQUESTED),
+            [compactor],
+            lambda drafts: (self.counter(history), count_after(drafts[0].message)),
+            archive,
+        )
+        return self.finish(steps)
+
+    def finish(self, steps: Steps[Outcome]) -> Steps[Outcome]:
+        """Takes a run of the pipeline to its end, and describes it on the running span."""
         try:
-            outcome = yield from self.pipeline.run(
-                CompactionInput(history, location, TriggerReason.REQUESTED),
-                [compactor],
-                lambda drafts: (self.counter(history), count_after(drafts[0].message)),
-                archive,
-            )
+            outcome = yield from steps
         finally:
             if self._opened:
                 yield from offload(self._opened.close)
@@ -101,7 +106,7 @@ class Engine:
             summary_id=draft.mark.summary_id,
             thread_id=self.thread_id,
             generation=draft.mark.generation,
-            input_messages=len(history),
+            input_messages=len(draft.prepared.given.history),
             input_tokens=outcome.tokens_before,
             output_tokens=outcome.tokens_after,
             compression_ratio=outcome.ratio,

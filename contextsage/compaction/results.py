@@ -34,7 +34,10 @@ class CompactionResult(Value):
     """After over before."""
     meta: CompactionMeta
     message: HumanMessage | None = None
-    """The summary as the first message of a history, with its facts and lineage. None if empty."""
+    """The summary as the first message of a history, with its facts and lineage.
+
+    It is None if the summary is empty, or is your own.
+    """
 
 
 class WindowStats(Value):

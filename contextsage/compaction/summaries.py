@@ -15,6 +15,7 @@ from contextsage.formats.openai import Messages, read_messages
 from contextsage.pipeline.compactors import SummaryBudget, SummaryCompactor
 from contextsage.pipeline.compose import make_summary_message, summary_text
 from contextsage.pipeline.model import GenerateTextFn, ModelCaller
+from contextsage.pipeline.run import Outcome
 from contextsage.telemetry import compaction_span, note_fields
 
 
@@ -110,7 +111,7 @@ def _write(
 ) -> Steps[CompactionResult]:
     with compaction_span("summarize_messages") as span:
         if not history:
-            return _report(_keep_unchanged("", None, 0), span, engine)
+            return report_result(_keep_unchanged("", None, 0), span, engine)
         caller = yield from offload(ModelCaller.from_generate, model, generate)
         compactor = SummaryCompactor(
             range(len(history)),
@@ -120,23 +121,10 @@ def _write(
         outcome = yield from engine.run(
             history, compactor, lambda made: engine.count(summary_text(made))
         )
-        [draft] = outcome.drafts
-        meta = CompactionMeta(
-            summary_id=draft.mark.summary_id,
-            recorded=outcome.recorded,
-            validation_status=draft.mark.validation_status,
-            unsourced_facts=len(draft.review.inventions),
-            findings=len(draft.review.flags),
-        )
-        result = CompactionResult(
-            summary=summary_text(draft.message),
-            tokens_before=outcome.tokens_before,
-            tokens_after=outcome.tokens_after,
-            ratio=outcome.ratio,
-            meta=meta,
-            message=draft.message,
-        )
-        return _report(result, span, engine)
+        made = outcome.drafts[0].message
+        assert isinstance(made, HumanMessage)
+        result = describe_outcome(outcome, summary_text(made), made)
+        return report_result(result, span, engine)
 
 
 def _compact(
@@ -153,10 +141,10 @@ def _compact(
     engine = Engine(options)
     with compaction_span("compact_conversation") as span:
         if not evicted:
-            return _report(_keep_unchanged(text, message, engine.count(text)), span, engine)
+            return report_result(_keep_unchanged(text, message, engine.count(text)), span, engine)
         history = [message, *evicted] if message else evicted
         result = yield from _write(history, model, generate, budget, (), engine)
-        return _report(result, span, engine)
+        return report_result(result, span, engine)
 
 
 def _read_existing(summary: str | CompactionResult | None) -> tuple[str, HumanMessage | None]:
@@ -183,7 +171,29 @@ def _keep_unchanged(summary: str, message: HumanMessage | None, tokens: int) -> 
     )
 
 
-def _report(result: CompactionResult, span: trace.Span, engine: Engine) -> CompactionResult:
+def describe_outcome(
+    outcome: Outcome, summary: str, message: HumanMessage | None
+) -> CompactionResult:
+    """Gives the result of a run that made one summary."""
+    [draft] = outcome.drafts
+    meta = CompactionMeta(
+        summary_id=draft.mark.summary_id,
+        recorded=outcome.recorded,
+        validation_status=draft.mark.validation_status,
+        unsourced_facts=len(draft.review.inventions),
+        findings=len(draft.review.flags),
+    )
+    return CompactionResult(
+        summary=summary,
+        tokens_before=outcome.tokens_before,
+        tokens_after=outcome.tokens_after,
+        ratio=outcome.ratio,
+        meta=meta,
+        message=message,
+    )
+
+
+def report_result(result: CompactionResult, span: trace.Span, engine: Engine) -> CompactionResult:
     """Makes the running `span` and the result name each other."""
     note_fields(
         span,

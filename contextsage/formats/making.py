@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 from contextsage.records import CompactionKind, Limit, TriggerReason
 
+OWN_PRODUCER = "contextsage"
+LANGCHAIN_PRODUCER = "langchain"
+MARKING_PRODUCERS = frozenset({OWN_PRODUCER, LANGCHAIN_PRODUCER, None})
+"""These put a marked summary in place of its sources. Release 0.1 named no producer."""
 CUSTOM_PRODUCER = "custom"
 """This is the producer of a hand-built node's compactions."""
 

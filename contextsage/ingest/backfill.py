@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from langchain_core.messages import BaseMessage
 
+from contextsage._util.steps import run
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.claims.inventions import Inventions
@@ -12,13 +13,14 @@ from contextsage.analysis.passages import read_passages
 from contextsage.errors import NotFoundError
 from contextsage.formats.marks import is_derived, mark_of, ordinals_of
 from contextsage.formats.messages import content_text, role_of
+from contextsage.ingest.removals import Branch, list_unexplained, read_removal
 from contextsage.ingest.survey import Survey
 from contextsage.lineage import Identity, ThreadRecords, identify, list_live
 from contextsage.pipeline.observed import ObservedCompaction, record_observed
 from contextsage.pipeline.record import Recorder
 from contextsage.pipeline.run import Pipeline
 from contextsage.records import Compaction, Fact, Problem, ProblemKind, Role
-from contextsage.sources.base import MessageSource
+from contextsage.sources.base import MessageSource, Pointer
 from contextsage.store import ProvenanceStore
 from contextsage.store.append import OutOfScopeError
 from contextsage.store.internal import Epoch, RecordLog
@@ -62,21 +64,10 @@ class ThreadBackfill:
             for snapshot in source.scan(self._thread_id):
                 survey.add(snapshot)
                 self.found = True
-            for message, pointers in survey.list_appearances(
-                self._epoch if skip_erased else Epoch()
-            ):
-                observe = cache(partial(survey.observe, message, pointers))
-                try:
-                    if not self._find_record(message):
-                        if isinstance(observed := observe(), str):
-                            self._note_problem(message, observed)
-                        else:
-                            self.record(observed)
-                    self._carry_inventions(message, observe)
-                except NotFoundError:  # its record was refused, or erased at once
-                    self._note_problem(message, "its thread was erased")
-                except OutOfScopeError as error:
-                    self._note_problem(message, str(error))
+            epoch = self._epoch if skip_erased else Epoch()
+            for message, pointers in survey.list_appearances(epoch):
+                self._add(message, cache(partial(survey.observe, message, pointers)))
+            self._add_removals(survey, epoch)
         # A later source may have shown what an earlier one could not.
         self.problems = [
             one for name, one in self._unrecorded.items() if name not in self._records.by_id
@@ -87,22 +78,63 @@ class ThreadBackfill:
         stop_if_cancelled()
         keys = self._keys = self._record_log.keys(create=True)
         history, positions, mark = observed.history, observed.positions, mark_of(observed.made)
-        recorded = record_observed(
+        if not (mark or observed.ordinals):
+            observed = observed._replace(ordinals=self._infer_ordinals(history))
+        steps = record_observed(
             self._pipeline,
             observed,
             # Derived from the content, so that a second backfill finds the first one's record.
             observed.made.id or keys.digests(observed.made)[0],
             generation=mark.generation if mark else self._infer_generation(history),
-            ordinals=None if mark else self._infer_ordinals(history),
             inventions={
                 at: found for at in positions if (found := self._list_inventions(history[at]))
             },
-            find_sourced=partial(self._find_sourced, [history[at] for at in positions]),
+            find_sourced=partial(self._find_sourced, observed),
             label_names=self._label_names,
         )
+        recorded = run(steps).drafts[0].mark
         stored = self._store.compaction(recorded.summary_id, self._thread_id)
         self.added += recorded.summary_id not in self._records.by_id
         self._records.add(stored)
+
+    def _add(self, made: BaseMessage, observe: _Observe) -> None:
+        try:
+            if not self._find_record(made):
+                if isinstance(observed := observe(), str):
+                    self._note_problem(made, observed)
+                else:
+                    self.record(observed)
+            self._carry_inventions(made, observe)
+        except NotFoundError:  # its record was refused, or erased at once
+            self._note_problem(made, "its thread was erased")
+        except OutOfScopeError as error:
+            self._note_problem(made, str(error))
+
+    def _add_removals(self, survey: Survey, epoch: Epoch) -> None:
+        branches: dict[Pointer, Branch] = {}
+        for removal in survey.list_removals():
+            before, after = removal.before, removal.after
+            known = (
+                branches[one] for one in survey.list_ancestors(before.pointer) if one in branches
+            )
+            if (branch := next(known, None)) is None:
+                branch = Branch() if survey.has_start(before.pointer) else Branch.resume(before)
+            observed, branch = read_removal(removal, branch)
+            is_new = bool(list_unexplained(removal, self._records, self._keys))
+            if (is_new and epoch.includes(None, after.created_at)) or self._find_record(
+                observed.made
+            ):
+                self._add(observed.made, partial(_give, observed))
+            branches[after.pointer] = branch._replace(
+                summary=self._name_as_recorded(branch.summary)
+            )
+
+    def _name_as_recorded(self, summary: BaseMessage | None) -> BaseMessage | None:
+        """The graph itself may have recorded the summary, under another ID."""
+        if summary is None or self._find_record(summary):
+            return summary
+        record = self._find_record(summary.model_copy(update={"id": None}))
+        return summary.model_copy(update={"id": record.summary_id}) if record else summary
 
     def _note_problem(self, made: BaseMessage, detail: str) -> None:
         kind, summary_id = ProblemKind.UNRECORDED, made.id or None
@@ -151,7 +183,7 @@ class ThreadBackfill:
                 ordinals[position + 1 :] = [ordinal - gap for ordinal in ordinals[position + 1 :]]
         return ordinals
 
-    def _find_sourced(self, replaced: Sequence[BaseMessage], facts: Collection[str]) -> set[str]:
+    def _find_sourced(self, observed: ObservedCompaction, facts: Collection[str]) -> set[str]:
         """Returns those of the normalized facts that this branch held earlier.
 
         The store may already have later records, in which the agent repeats an invention.
@@ -159,7 +191,12 @@ class ThreadBackfill:
         candidates, keys = self._record_log.sourced(self._thread_id, facts), self._keys
         if not (candidates and keys):
             return candidates
-        earlier = self._records.find_ancestors(list_live(replaced, keys, self._records))
+        replaced, location = [observed.history[at] for at in observed.positions], observed.location
+        earlier = self._records.find_ancestors(list_live(replaced, keys, self._records)) | {
+            record.summary_id
+            for record in self._records.list_detached(location.checkpoint_ns)
+            if (record.checkpoint_id or "") < (location.checkpoint_id or "")
+        }
         return {
             fact
             for fact in candidates
@@ -169,3 +206,7 @@ class ThreadBackfill:
             if mention.summary_id in earlier
             and may_be_origin(mention.role, invented=trace.invented_by is not None)
         }
+
+
+def _give(observed: ObservedCompaction) -> ObservedCompaction:
+    return observed

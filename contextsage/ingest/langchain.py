@@ -1,26 +1,23 @@
 """Reads the compactions of LangChain's middleware and of ours, which both rewrite `messages`."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from langchain_core.messages import BaseMessage
 
-from contextsage.formats.making import Making
+from contextsage.formats.making import LANGCHAIN_PRODUCER, Making
 from contextsage.formats.marks import is_derived, mark_of
-from contextsage.formats.messages import canonical_bytes
 from contextsage.lineage import identify
 from contextsage.pipeline.cuts import rewrite_history
 from contextsage.pipeline.observed import ObservedCompaction
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.records import CompactionKind
 from contextsage.sources.base import Snapshot
-
-PRODUCER = "langchain"
+from contextsage.sources.removals import find_removed
 
 
 def find_summaries(snapshot: Snapshot) -> Iterable[BaseMessage]:
     """Returns the summaries and folds among the snapshot's messages."""
-    return filter(is_derived, snapshot.held)
+    return filter(is_derived, snapshot._replace(side=None).held)
 
 
 def read_compaction(
@@ -38,7 +35,7 @@ def read_compaction(
         known = set(map(identify, find_summaries(before)))
         derived = {identify(message): message for message in after.messages if is_derived(message)}
         new = {one: message for one, message in derived.items() if one not in known}
-        removed, result = _find_removed(history, after.messages), after.messages
+        removed, result = find_removed(history, after.messages), after.messages
     # A fold has one source, and its mark says how many messages followed that.
     folded = {
         one: len(history) - mark.kept - 1
@@ -59,20 +56,5 @@ def read_compaction(
         after.created_at,
         location,
         after.metadata,
-        Making(PRODUCER),
+        Making(LANGCHAIN_PRODUCER),
     )
-
-
-def _find_removed(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) -> list[int]:
-    old_ids, new_ids = ({message.id for message in side if message.id} for side in (before, after))
-    # A message without an ID may get one in the same step, so those are matched by content,
-    # from the end, which is the part that a summarizer keeps.
-    unnamed = Counter(canonical_bytes(message) for message in after if message.id not in old_ids)
-    removed = []
-    for position in reversed(range(len(before))):
-        message = before[position]
-        if not message.id and unnamed[content := canonical_bytes(message)]:
-            unnamed[content] -= 1
-        elif message.id not in new_ids:
-            removed.append(position)
-    return removed

@@ -1,12 +1,12 @@
 """Finds the compactions that a thread's snapshots show, whether they have records or not.
 
-To recognize another system's compactions, write a module like `langchain` beside this one and add
-it to `READERS`. Backfill and verification then know it, in every message source.
+A compaction shows in one of three ways: the source states it, a marked summary appears, or messages
+leave the model's view with no marked summary in their place. The last is called a removal.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
@@ -17,24 +17,19 @@ from contextsage.pipeline.cuts import rewrite_history
 from contextsage.pipeline.observed import ObservedCompaction
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
+from contextsage.sources.removals import find_vanished
 from contextsage.store.internal import Epoch
 
 _NO_SOURCES = "it replaced no message here: it came into the thread ready-made"
 
 
-class CompactionReader(Protocol):
-    """Recognizes one system's compactions in snapshots. A module can implement it."""
+class Removal(NamedTuple):
+    """Holds one step, and the positions in `before.in_view` of the messages that it took away."""
 
-    def find_summaries(self, snapshot: Snapshot) -> Iterable[BaseMessage]:
-        """Returns the summaries and folds that the snapshot holds, old ones too."""
-
-    def read_compaction(
-        self, made: BaseMessage, before: Snapshot, after: Snapshot, location: SourceLocation
-    ) -> ObservedCompaction | None:
-        """Works out what `made` replaced in one step, or returns None if it replaced nothing."""
-
-
-READERS: Sequence[CompactionReader] = [langchain]
+    before: Snapshot
+    after: Snapshot
+    positions: Sequence[int]
+    location: SourceLocation
 
 
 class Survey:
@@ -47,6 +42,11 @@ class Survey:
         self._held: dict[Pointer, set[Identity]] = {}
         self._messages: dict[Identity, BaseMessage] = {}
         self._stated: list[tuple[BaseMessage, list[Pointer]]] = []
+        self._children: dict[Pointer, list[Snapshot]] = {}
+        """These snapshots wait to be compared with their parent, which a scan gives later."""
+        self._unpaired: list[Pointer] = []
+        self._removals: set[Pointer] = set()
+        self._roots: set[Pointer] = set()
 
     def add(self, snapshot: Snapshot) -> None:
         """Takes in one snapshot of the source's scan."""
@@ -55,9 +55,40 @@ class Survey:
         if snapshot.summary is not None:
             self._stated.append((snapshot.summary, [pointer]))
             return
-        held = {identify(one): one for reader in READERS for one in reader.find_summaries(snapshot)}
+        held = {identify(one): one for one in langchain.find_summaries(snapshot)}
         self._parents[pointer], self._held[pointer] = snapshot.parent, set(held)
         self._messages |= held
+        if snapshot.is_first:
+            self._roots.add(pointer)
+        for child in self._children.pop(pointer, ()):
+            if find_vanished(snapshot.in_view, child.in_view):
+                self._removals.add(child.pointer)
+        if snapshot.parent in self._parents:
+            self._unpaired.append(pointer)
+        elif snapshot.parent:
+            self._children.setdefault(snapshot.parent, []).append(snapshot)
+
+    def list_removals(self) -> Iterator[Removal]:
+        """Yields the removals of every branch, oldest first."""
+        for pointer in sorted({*self._removals, *self._unpaired}, key=_age):
+            after = self._source.load(self._thread_id, pointer)
+            before = after and after.parent and self._source.load(self._thread_id, after.parent)
+            if after and before and (positions := find_vanished(before.in_view, after.in_view)):
+                location = SourceLocation(self._thread_id, self._source.location, *before.pointer)
+                yield Removal(before, after, positions, location)
+
+    def list_ancestors(self, pointer: Pointer) -> Iterator[Pointer]:
+        """Yields the snapshot and those that led to it, newest first, as far as they are kept."""
+        ancestor: Pointer | None = pointer
+        for _ in self._parents:  # which also ends a circle in damaged checkpoints
+            if ancestor is None or ancestor not in self._parents:
+                return
+            yield ancestor
+            ancestor = self._parents[ancestor]
+
+    def has_start(self, pointer: Pointer) -> bool:
+        """Says whether all the snapshots that led to this one are kept."""
+        return not self._roots.isdisjoint(self.list_ancestors(pointer))
 
     def list_appearances(self, epoch: Epoch) -> list[tuple[BaseMessage, list[Pointer]]]:
         """Pairs each summary and fold with the snapshots that hold it while their parents do not.
@@ -66,7 +97,7 @@ class Survey:
         Their snapshots are oldest first too. A copy adds one, as from a subgraph to its parent.
         """
         firsts: dict[Identity, list[Pointer]] = {}
-        for pointer in sorted(self._parents, key=lambda pointer: pointer.checkpoint_id or ""):
+        for pointer in sorted(self._parents, key=_age):
             parent = self._parents[pointer]
             inherited = self._held.get(parent, set()) if parent else set()
             for identity in sorted(self._held[pointer] - inherited, key=repr):
@@ -109,7 +140,10 @@ class Survey:
                 obstacle = f"the checkpoint before it is missing: {source.why_missing}"
                 continue
             location = SourceLocation(thread_id, source.location, *before.pointer)
-            for reader in READERS:
-                if observed := reader.read_compaction(message, before, after, location):
-                    return observed
+            if observed := langchain.read_compaction(message, before, after, location):
+                return observed
         return obstacle
+
+
+def _age(pointer: Pointer) -> str:
+    return pointer.checkpoint_id or ""

@@ -22,6 +22,7 @@ from contextsage.middleware.state import REFUSED_KEY, Backoff, Rewrite, State
 from contextsage.middleware.triggers import Triggers
 from contextsage.middleware.usage import Size, measure, without_stale_usage, without_usage
 from contextsage.pipeline.budget import ContextBudget
+from contextsage.pipeline.graph_step import locate_step
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.pipeline.provider_errors import is_overflow
 from contextsage.records import Location, Role, TriggerReason
@@ -211,17 +212,11 @@ def _prepare_request(
 
 
 def _locate_sources(runtime: Runtime[Any], history: Sequence[BaseMessage]) -> SourceLocation:
-    info = runtime.execution_info
-    if info is None or info.thread_id is None:
-        marks = filter(None, map(mark_of, history))
-        thread_id = next((mark.thread_id for mark in marks), None) or str(uuid.uuid4())
-        # A checkpointer needs a thread ID, so there is none.
-        return SourceLocation(thread_id, Location.NOWHERE, task_id=info.task_id if info else None)
-    # The namespace's last part is this task's own, and no checkpoint is stored under it.
-    namespace = info.checkpoint_ns.rpartition("|")[0]
-    return SourceLocation(
-        str(info.thread_id), Location.CHECKPOINT, namespace, info.checkpoint_id, info.task_id
-    )
+    if step := locate_step(runtime):
+        return step
+    info, marks = runtime.execution_info, filter(None, map(mark_of, history))
+    thread_id = next((mark.thread_id for mark in marks), None) or str(uuid.uuid4())
+    return SourceLocation(thread_id, Location.NOWHERE, task_id=info.task_id if info else None)
 
 
 def _count_overhead(request: ModelRequest[Any], counter: TokenCounter) -> int:

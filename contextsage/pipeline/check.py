@@ -62,7 +62,7 @@ class Reviewer:
 
         def check(text: str) -> Steps[Review]:
             review = yield from offload(_apply_rules, text, evidence)
-            if recording and prepared.given.generation > 1:
+            if recording and (prepared.given.generation > 1 or prepared.given.find_sourced):
                 review = review._replace(flags=(yield from recording.drop_sourced(review.flags)))
             review = review._replace(is_noted=self.on_finding != "record")
             if not (self.checker and text):

@@ -40,6 +40,7 @@ def make_entry(
             for one in findings
         ]
     counts = Counter(fact.disposition for fact in facts)
+    parent_ids = (one.message_id for one in sources if one.derived)
     compaction = Compaction(
         summary_id=mark.summary_id,
         thread_id=location.thread_id,
@@ -48,7 +49,7 @@ def make_entry(
         location=location.location,
         kind=mark.kind,
         generation=mark.generation,
-        parent_ids=tuple(one.message_id for one in sources if one.derived and one.message_id),
+        parent_ids=tuple(dict.fromkeys([*given.known_parent_ids, *filter(None, parent_ids)])),
         created_at=measures.created_at,
         trigger_reason=mark.trigger_reason,
         validation_status=mark.validation_status,

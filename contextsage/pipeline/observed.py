@@ -8,24 +8,30 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from contextsage._util.steps import Steps, offload, run
+from contextsage._util.steps import Steps, offload
 from contextsage.formats.labels import read_labels
-from contextsage.formats.making import Making
-from contextsage.formats.marks import Mark, mark_of
-from contextsage.formats.messages import content_text
+from contextsage.formats.making import OWN_PRODUCER, Making
+from contextsage.formats.marks import mark_of, ordinals_of
+from contextsage.formats.messages import content_text, role_of
 from contextsage.pipeline.check import can_check, validate
 from contextsage.pipeline.compose import narrative_span
 from contextsage.pipeline.drafts import Draft, Review
 from contextsage.pipeline.meter import read_name
 from contextsage.pipeline.prepare import (
-    OWN_PRODUCER,
     CompactionInput,
     PreparedInput,
     SourceLocation,
 )
-from contextsage.pipeline.run import Pipeline
+from contextsage.pipeline.run import Outcome, Pipeline
 from contextsage.pipeline.summarize import Narrative
-from contextsage.records import CompactionKind, Disposition, Limit, RecoveryStatus, ValidationStatus
+from contextsage.records import (
+    CompactionKind,
+    Disposition,
+    Limit,
+    RecoveryStatus,
+    Role,
+    ValidationStatus,
+)
 
 
 class ObservedCompaction(NamedTuple):
@@ -38,12 +44,15 @@ class ObservedCompaction(NamedTuple):
     positions: Sequence[int]
     made: BaseMessage
     after: Sequence[BaseMessage]
-    made_at: datetime
+    made_at: datetime | None
+    """It is None if the compaction is being made now."""
     location: SourceLocation
     metadata: Mapping[str, Any] = MappingProxyType({})
     """These are the named values of its run, as far as they were kept."""
     making: Making = Making()
     """If `made` has a mark of ours, that overrules this."""
+    ordinals: Sequence[int] | None = None
+    """These are the places of the history's messages in the conversation, if they are known."""
 
 
 def record_observed(
@@ -52,11 +61,11 @@ def record_observed(
     summary_id: str,
     *,
     generation: int = 0,
-    ordinals: Sequence[int] | None = None,
+    parent_ids: Sequence[str] = (),
     inventions: Mapping[int, Sequence[str]] | None = None,
     find_sourced: Callable[[Collection[str]], set[str]] | None = None,
     label_names: Sequence[str] = (),
-) -> Mark:
+) -> Steps[Outcome]:
     """Analyzes, checks and records the compaction, and appends nothing to its summary.
 
     `summary_id` names it unless its own mark does. The keywords say what earlier records know of
@@ -73,13 +82,24 @@ def record_observed(
         labels={**copied, **(mark.labels if mark else {})},
         producer=OWN_PRODUCER if mark else observed.making.producer,
         observed_at=observed.made_at,
-        known_ordinals=ordinals,
+        known_ordinals=observed.ordinals,
+        known_parent_ids=parent_ids,
         known_inventions=inventions or {},
         find_sourced=find_sourced,
     )
     compactor = _ObservedCompactor(observed.positions, observed.made, summary_id, observed.making)
-    steps = pipeline.run(given, [compactor], lambda _: (counter(history), counter(observed.after)))
-    return run(steps).drafts[0].mark
+    return pipeline.run(given, [compactor], lambda _: (counter(history), counter(observed.after)))
+
+
+def count_ordinals(history: Sequence[BaseMessage], removed: int) -> list[int]:
+    """Counts on from the messages that are gone. A summary has the place of the next message."""
+    if any(map(mark_of, history)):
+        return ordinals_of(history)
+    ordinals = []
+    for message in history:
+        ordinals.append(removed)
+        removed += role_of(message) is not Role.SUMMARY
+    return ordinals
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from contextsage.analysis.folding.fold import TextFolder
 from contextsage.analysis.passages import read_passages
 from contextsage.analysis.types import AgentContext
 from contextsage.formats.json_values import limit_depth
+from contextsage.formats.making import OWN_PRODUCER
 from contextsage.formats.marks import (
     Mark,
     carries_inventions,
@@ -30,8 +31,6 @@ from contextsage.records import CompactionKind, Limit, Location, TriggerReason
 from contextsage.tokens import Tally, TokenCounter
 
 logger = logging.getLogger("contextsage")
-
-OWN_PRODUCER = "contextsage"
 
 _LONG_ARGUMENT = 1_000
 
@@ -73,6 +72,8 @@ class CompactionInput:
     producer: str | None = OWN_PRODUCER
     observed_at: datetime | None = None
     known_ordinals: Sequence[int] | None = None
+    known_parent_ids: Sequence[str] = ()
+    """These name the records that it builds on, where the history does not."""
     known_inventions: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """Another system's summary does not carry its inventions, so they are given by its position."""
     find_sourced: Callable[[Collection[str]], set[str]] | None = None

@@ -11,6 +11,7 @@ from contextsage._util.steps import Steps, offload
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.errors import ModelError
+from contextsage.formats.making import OWN_PRODUCER
 from contextsage.formats.marks import mark_of
 from contextsage.formats.messages import role_of
 from contextsage.pipeline.check import Reviewer
@@ -102,7 +103,8 @@ class Pipeline:
         if not (drafts and recording):
             outcome = Outcome(inputs, drafts, before, after, recorded=False)
         else:
-            latency_ms = None if given.observed_at else round(_seconds_since(started) * 1000)
+            is_timed = given.observed_at is None and given.producer == OWN_PRODUCER
+            latency_ms = round(_seconds_since(started) * 1000) if is_timed else None
             measures = Measures(given.observed_at or datetime.now(UTC), before, after, latency_ms)
             recorded = yield from recording.record(drafts, measures)
             outcome = Outcome(inputs, drafts, before, after, recorded, recording.was_refused)

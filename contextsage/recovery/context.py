@@ -33,7 +33,17 @@ def read_context(reader: ThreadReader, thread_id: str, message_id: str) -> list[
         holders = (one for one in source.scan(thread_id) if _holds(one, message_id))
         if after := min(holders, key=lambda one: one.pointer.checkpoint_id or "", default=None):
             history, reason = _read_history(source, thread_id, after, message_id)
-            live = reader.list_live(history, reader.load_records(thread_id))
+            records = reader.load_records(thread_id)
+            if (side := after.side) and not any(map(mark_of, history)):
+                hidden = {id(after.messages[at]) for at in side.covered}
+                is_used = (
+                    side.covered
+                    or side.copies
+                    or records.find_maker(side.message, reader.load_keys(records))
+                )
+                shown = [side.message] if is_used and not side.copies else []
+                history = [*shown, *(one for one in history if id(one) not in hidden)]
+            live = reader.list_live(history, records)
             return [
                 Recovered(source=one, status=MessageStatus.RECOVERED, message=said, reason=reason)
                 for one, said in zip(live, history, strict=True)

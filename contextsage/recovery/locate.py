@@ -11,7 +11,8 @@ from langgraph.config import get_config
 
 from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.messages import role_of
-from contextsage.records import Compaction, Location, Source
+from contextsage.lineage import SUMMARY_POSITION, is_detached
+from contextsage.records import Compaction, CompactionKind, Location, Source
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Pointer
 
@@ -19,14 +20,13 @@ from contextsage.sources.base import MessageSource, Pointer
 WRITE_PAUSES_SECONDS = (0.02, 0.05, 0.1, 0.3)
 _RECENT = timedelta(seconds=30)
 
-SUMMARY_POSITION = -1
-"""Stands for the position of a summary that no record has replaced."""
-
+_TRIMMED = "There is none: the messages were removed without a summary."
 _ALTERED = "A different message is kept in its place: it was edited, or the checkpoint was changed."
 _NOT_GIVEN = "It is kept in a place that Recovery was not given."
 _NOT_GIVEN_BY_LOCATION = {
     Location.CHECKPOINT: "Recovery was given no checkpointer.",
     Location.STORAGE: "It was kept in a LangGraph store, and Recovery was given no storage.",
+    Location.LOG: "It is in a coding agent's log, and Recovery was given no logs.",
     Location.NOWHERE: "It was compacted with no checkpointer or storage, so nothing kept it.",
 }
 
@@ -45,6 +45,11 @@ class Wanted(NamedTuple):
     def is_summary(self) -> bool:
         """Says whether this is the message that the record made, and not one that it replaced."""
         return self.source.position == SUMMARY_POSITION
+
+    @property
+    def exists(self) -> bool:
+        """Says whether there ever was such a message. A trim makes none."""
+        return not (self.is_summary and self.record.kind is CompactionKind.TRIM)
 
 
 class MessageLocator:
@@ -70,7 +75,7 @@ class MessageLocator:
                 self._look_where_recorded(place, made)
         for place in self._places:
             if place.keeps_copies and (missing := self._filter_missing(wanted)):
-                self._look_everywhere(place, _group_by_id_and_digest(one.source for one in missing))
+                self._look_everywhere(place, missing)
         return [self._build_result(one) for one in wanted]
 
     def _look_where_recorded(self, place: MessageSource, wanted: Sequence[Wanted]) -> None:
@@ -82,7 +87,7 @@ class MessageLocator:
             self._look_in_snapshot(place, pointer, group)
 
     def _filter_missing(self, wanted: Iterable[Wanted]) -> list[Wanted]:
-        return [one for one in wanted if one.source not in self._found]
+        return [one for one in wanted if one.exists and one.source not in self._found]
 
     def _look_in_snapshot(
         self, place: MessageSource, pointer: Pointer, group: Sequence[Wanted]
@@ -95,13 +100,30 @@ class MessageLocator:
         if snapshot:
             self._seen[place].add(snapshot.pointer)
             self._look_at_positions(snapshot.held, [one.source for one in group])
+            self._look_for_summaries(snapshot.held, group)
 
-    def _look_everywhere(self, place: MessageSource, missing: _Missing) -> None:
+    def _look_everywhere(self, place: MessageSource, wanted: Sequence[Wanted]) -> None:
+        missing = _group_by_id_and_digest(one.source for one in wanted)
+        unmarked = [one for one in wanted if one.source.derived and is_detached(one.record)]
         for snapshot in place.scan(self._thread_id):
             self._seen[place].add(snapshot.pointer)
             self._look_among(snapshot.held, missing)
-            if not missing:
+            self._look_for_summaries(snapshot.held, unmarked)
+            if not missing or (unmarked and not self._filter_missing(wanted)):
                 break
+
+    def _look_for_summaries(self, held: Sequence[BaseMessage], wanted: Sequence[Wanted]) -> None:
+        """A side summary has no ID, and a node may reuse one, so the digest alone must do."""
+        missing = [
+            one.source
+            for one in self._filter_missing(wanted)
+            if one.source.derived and is_detached(one.record)
+        ]
+        if missing:
+            by_digest = {its: one for one in held for its in self._keys.digests(one)}
+            self._found |= {
+                one: by_digest[one.digest] for one in missing if one.digest in by_digest
+            }
 
     def _look_at_positions(self, held: Sequence[BaseMessage], sources: Iterable[Source]) -> None:
         """Tries each source's own position first, which tells equal messages without IDs apart."""
@@ -134,6 +156,8 @@ class MessageLocator:
 
     def _build_result(self, wanted: Wanted) -> Recovered:
         source = wanted.source
+        if not wanted.exists:
+            return Recovered(source=source, status=MessageStatus.UNAVAILABLE, reason=_TRIMMED)
         if (message := self._found.get(source)) is not None:
             return Recovered(source=source, status=MessageStatus.RECOVERED, message=message)
         if source in self._altered:

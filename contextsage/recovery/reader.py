@@ -1,16 +1,18 @@
 """Joins the store's records with the content that the message sources hold."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from langchain_core.messages import BaseMessage
 
 from contextsage.errors import NotFoundError
 from contextsage.formats.fingerprints import KeySet
-from contextsage.lineage import ThreadRecords, list_live
-from contextsage.records import Compaction, CompactionKind, Location, Role, Source
-from contextsage.recovery.locate import SUMMARY_POSITION, MessageLocator, Wanted
+from contextsage.lineage import ThreadRecords, describe_summary, list_live
+from contextsage.records import Compaction, Location, Source
+from contextsage.recovery.locate import MessageLocator, Wanted
 from contextsage.recovery.results import MessageStatus, Recovered
-from contextsage.sources.base import MessageSource, Pointer
+from contextsage.recovery.transcript import Transcript
+from contextsage.sources.base import MessageSource, Pointer, Snapshot
 from contextsage.sources.withheld import Withheld
 from contextsage.store import ProvenanceStore
 from contextsage.store.internal import RecordLog, TimedRecordLog
@@ -68,11 +70,17 @@ class ThreadReader:
         records = self.load_records(record.thread_id)
         if record.summary_id not in records.by_id:  # the thread was erased since it was read
             records.add(record)
-        return self._read_originals(records, record.sources, ())
+        return self._read_originals(records, records.list_parts(record), ())
 
     def read_summary(self, record: Compaction) -> Recovered:
         """Returns the message that a compaction made."""
-        return self.find(_want_summaries([record], self.load_records(record.thread_id)))[0]
+        return self.read_summaries([record], self.load_records(record.thread_id))[0]
+
+    def read_summaries(
+        self, makers: Sequence[Compaction], records: ThreadRecords
+    ) -> list[Recovered]:
+        """Returns the messages that some of the thread's `records` made."""
+        return self.find(_want_summaries(makers, records))
 
     def read_compactions(
         self, records: ThreadRecords
@@ -112,7 +120,7 @@ class ThreadReader:
         for source in sources:
             if head := source.load(thread_id, pointer):
                 if not source.is_truncated(thread_id, head):
-                    return self._restore(thread_id, head.messages)
+                    return self._restore(thread_id, source, head)
                 remnant = head.messages
         if remnant is None and pointer.checkpoint_id is not None:
             raise NotFoundError(
@@ -123,18 +131,55 @@ class ThreadReader:
         records, history = self.load_records(thread_id), remnant or ()
         live = self.list_live(history, records)
         replaced = self._read_originals(records, records.list_last_known(pointer.namespace), ())
-        return records, replaced + self._read_originals(records, live, history)
+        found = replaced + self._read_originals(records, live, history)
+        transcript = self._begin_transcript(found, records, pointer.namespace)
+        transcript.add_recorded(None, None)
+        return records, transcript.entries
 
-    def restore(self, thread_id: str, history: Sequence[BaseMessage]) -> list[Recovered]:
-        """Returns a history of the thread with the originals in place of its summaries."""
-        return self._restore(thread_id, history)[1]
+    def restore(
+        self, thread_id: str, history: Sequence[BaseMessage], namespace: str
+    ) -> list[Recovered]:
+        """Returns a running graph's history with the originals in place of its summaries."""
+        records = self.load_records(thread_id)
+        found = self._read_originals(records, self.list_live(history, records), history)
+        # An agent waits for this, so the checkpoints are searched only for what a record names.
+        for source in self.sources_of(thread_id) if records.list_detached(namespace) else ():
+            if head := source.load(thread_id, Pointer(namespace, None)):
+                return self._complete(thread_id, found, records, source, head)
+        return found
 
     def _restore(
-        self, thread_id: str, history: Sequence[BaseMessage]
+        self, thread_id: str, source: MessageSource, head: Snapshot
     ) -> tuple[ThreadRecords, list[Recovered]]:
         # Read after the history, since a summary is recorded before it is saved.
-        records = self.load_records(thread_id)
-        return records, self._read_originals(records, self.list_live(history, records), history)
+        records, history = self.load_records(thread_id), head.messages
+        live = self.list_live(history, records)
+        copies = head.side.copies if head.side else ()
+        found = self._read_originals(
+            records, [one for one in live if one.position not in copies], history
+        )
+        return records, self._complete(thread_id, found, records, source, head)
+
+    def _complete(
+        self,
+        thread_id: str,
+        found: Sequence[Recovered],
+        records: ThreadRecords,
+        source: MessageSource,
+        head: Snapshot,
+    ) -> list[Recovered]:
+        if source.location is not Location.CHECKPOINT:
+            return list(found)
+        transcript = self._begin_transcript(found, records, head.pointer.namespace)
+        transcript.note_covered(head)
+        transcript.look_back(source, thread_id, head)
+        return transcript.entries
+
+    def _begin_transcript(
+        self, found: Sequence[Recovered], records: ThreadRecords, namespace: str
+    ) -> Transcript:
+        read_originals = partial(self._read_originals, records)
+        return Transcript(found, records, self.load_keys(records), read_originals, namespace)
 
     def load_records(self, thread_id: str) -> ThreadRecords:
         """Loads all the thread's records."""
@@ -187,20 +232,7 @@ def _want_summaries(makers: Sequence[Compaction], records: ThreadRecords) -> lis
         for source in record.sources
         if source.derived and (made := records.record_of(source.message_id, source.digest))
     }
-    return [replacers.get(record.summary_id) or _want_own_summary(record) for record in makers]
-
-
-def _want_own_summary(record: Compaction) -> Wanted:
-    first = record.sources[0] if record.sources else None
-    source = Source(
-        summary_id=None,
-        # Backfill names a summary that has no ID after its digest.
-        message_id=None if record.summary_id == record.summary_digest else record.summary_id,
-        role=first.role if first and record.kind is CompactionKind.FOLD else Role.SUMMARY,
-        position=SUMMARY_POSITION,
-        ordinal=first.ordinal if first else 0,
-        digest=record.summary_digest,
-        shown=False,
-        derived=True,
-    )
-    return Wanted(source, record)
+    return [
+        replacers.get(record.summary_id) or Wanted(describe_summary(record), record)
+        for record in makers
+    ]

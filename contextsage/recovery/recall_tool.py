@@ -91,6 +91,7 @@ def build_recall_tool(reader: ThreadReader, name: str, max_tokens: int) -> BaseT
     if not reader.sources:
         raise ConfigurationError("as_tool needs a checkpointer: Recovery(store, checkpointer)")
     room = max_tokens * _BYTES_PER_TOKEN - _RESERVED_BYTES
+    messages_key = reader.sources[0].messages_key
     lane = f"recall {reader.store.location}"  # the twins have no deadline, and may all be hung
 
     def recall(
@@ -104,8 +105,10 @@ def build_recall_tool(reader: ThreadReader, name: str, max_tokens: int) -> BaseT
         if thread_id is None:
             raise ToolException("Nothing can be recalled: this run has no thread ID.")
         _check_request(query, message)
-        history, hidden = _read_history(runtime.state)
-        transcript = _restore(reader, thread_id, history)
+        history, hidden = _read_history(runtime.state, messages_key)
+        # The namespace's last part is this task's own.
+        namespace = runtime.config["configurable"].get("checkpoint_ns", "").rpartition("|")[0]
+        transcript = _restore(reader, thread_id, history, namespace)
         if message is None:
             text = _answer_query(transcript, hidden, query, name, room)
         else:
@@ -132,10 +135,10 @@ def build_recall_tool(reader: ThreadReader, name: str, max_tokens: int) -> BaseT
 
 
 def _restore(
-    reader: ThreadReader, thread_id: object, history: Sequence[BaseMessage]
+    reader: ThreadReader, thread_id: object, history: Sequence[BaseMessage], namespace: str
 ) -> list[Recovered]:
     try:
-        return reader.restore(str(thread_id), history)
+        return reader.restore(str(thread_id), history, namespace)
     except ContextSageError as error:
         logger.warning("The recall tool could not read thread %r: %s", thread_id, error)
         raise ToolException("Earlier messages cannot be read right now.") from error
@@ -205,7 +208,7 @@ def _check_request(query: str, number: int | None) -> None:
         raise ToolException(f"The {error}.") from None
 
 
-def _read_history(state: Any) -> tuple[Sequence[BaseMessage], set[int]]:
+def _read_history(state: Any, key: str) -> tuple[Sequence[BaseMessage], set[int]]:
     """Returns the state's messages, and the positions of those that the model was not shown.
 
     A summary made after an overflow replaces its sources in the state only at the next step.
@@ -214,7 +217,7 @@ def _read_history(state: Any) -> tuple[Sequence[BaseMessage], set[int]]:
         return state, set()
     fields = state if isinstance(state, Mapping) else vars(state)
     pending = fields.get(PENDING_KEY) or {}
-    return fields.get("messages", []), set(pending.get("removed", ()))
+    return fields.get(key, []), set(pending.get("removed", ()))
 
 
 def size_of(text: str) -> int:

@@ -3,13 +3,23 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import filterfalse
 
 from contextsage.errors import StoreError
 from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.marks import is_derived
+from contextsage.ingest.removals import list_unexplained
 from contextsage.ingest.survey import Survey
-from contextsage.lineage import Identity, ThreadRecords, identify
-from contextsage.records import Compaction, Location, Problem, ProblemKind, Source, Verification
+from contextsage.lineage import Identity, ThreadRecords, identify, is_detached
+from contextsage.records import (
+    Compaction,
+    CompactionKind,
+    Location,
+    Problem,
+    ProblemKind,
+    Source,
+    Verification,
+)
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
@@ -106,19 +116,19 @@ class _Comparison:
         for record in self._records:
             if pointer := source.locate(record):
                 made_from[pointer].append(record)
-        survey = Survey(source, self._thread_id)
+        survey, made_ids = Survey(source, self._thread_id), self._records.by_id
         for snapshot in source.scan(self._thread_id):
             survey.add(snapshot)
             replacing, new = made_from[snapshot.pointer], made_from[snapshot.parent]
             self._compare(snapshot, replacing, new, is_copy=source.is_fallback)
             if not source.is_fallback:
-                self._in_history.update(one.id for one in snapshot.held if is_derived(one))
+                self._in_history.update(one.id for one in snapshot.held if one.id in made_ids)
         self._surveys.append((source, survey))
 
     def report_unrecorded(
         self, records: ThreadRecords, keys: KeySet | None, epoch: Epoch
     ) -> Iterator[Problem]:
-        """Yields a problem for each summary that was seen and is not among `records`.
+        """Yields a problem for each summary or removal that was seen and is not among `records`.
 
         Erasure leaves the checkpoints, and the summaries from before it are meant to have none.
         """
@@ -129,6 +139,13 @@ class _Comparison:
                     reported.add(identify(message))
                     detail = f"{source.describe(pointers[0])} holds a summary that has no record"
                     yield self._make_problem(ProblemKind.UNRECORDED, message.id or None, detail)
+            for removal in survey.list_removals():
+                is_of_epoch = epoch.includes(None, removal.after.created_at)
+                if is_of_epoch and (gone := list_unexplained(removal, records, keys)):
+                    noun = "message" if len(gone) == 1 else "messages"
+                    place = source.describe(removal.after.pointer)
+                    detail = f"{len(gone):,} {noun} left the history at {place}, with no record"
+                    yield self._make_problem(ProblemKind.UNRECORDED, None, detail)
 
     def report_mismatches(self, compactions: _Compactions) -> Iterator[Problem]:
         """Yields a problem for each altered message, and each record that never took effect."""
@@ -156,7 +173,8 @@ class _Comparison:
         """Lists each recorded message once: as why it could not be checked, or else as None."""
         reasons: dict[Hashable, str | None] = {}
         for summary_id, (summary, sources) in compactions.items():
-            made = [] if self._was_never_saved(summary_id, summary) else [summary]
+            is_trim = self._records.by_id[summary_id].kind is CompactionKind.TRIM
+            made = [] if is_trim or self._was_never_saved(summary_id, summary) else [summary]
             for found in (*sources, *made):
                 is_gone = found.status is MessageStatus.UNAVAILABLE
                 is_gone &= found.source not in self._changed_sources
@@ -185,12 +203,15 @@ class _Comparison:
         def holds(source: Source) -> bool:
             return (source.message_id, source.digest) in held or (None, source.digest) in held
 
-        for source in (source for record in replacing for source in record.sources):
-            # A replayed checkpoint also loses messages when the ones before it are pruned.
-            if not holds(source) and (source.message_id in ids or not snapshot.replayed):
-                self._changed_sources.add(source)
+        for record in replacing:
+            for source in filterfalse(holds, record.sources):
+                # A replayed checkpoint also loses messages when the ones before it are pruned, and
+                # an earlier side summary may have been overwritten a step before.
+                may_lack = snapshot.replayed or (source.derived and is_detached(record))
+                if source.message_id in ids or not may_lack:
+                    self._changed_sources.add(source)
         for record in new:
-            if record.summary_id in ids and (record.summary_id, record.summary_digest) not in held:
+            if _has_other_summary(snapshot, record, held):
                 self._changed_summaries.add(record.summary_id)
             is_plain_step = not (snapshot.replayed or snapshot.is_update or record.superseded)
             if is_plain_step and not is_copy and not any(map(holds, record.sources)):
@@ -198,7 +219,10 @@ class _Comparison:
 
     def _is_absent(self, summary_id: str, summary: Recovered) -> bool:
         """Says whether no history holds a summary. A copy in the storage does not count."""
-        if summary.message is None or self._records.by_id[summary_id].location is Location.STORAGE:
+        record = self._records.by_id[summary_id]
+        if is_detached(record) and (record.backfilled or self._derived_after[summary_id]):
+            return False  # its sources did go, and it need not be kept where it can be seen
+        if summary.message is None or record.location is Location.STORAGE:
             return summary.status is MessageStatus.UNAVAILABLE
         return summary.message.id == summary_id and summary_id not in self._in_history
 
@@ -218,6 +242,17 @@ class _Comparison:
 
     def _make_problem(self, kind: ProblemKind, summary_id: str | None, detail: str) -> Problem:
         return _make_problem(kind, self._thread_id, summary_id, detail)
+
+
+def _has_other_summary(
+    after: Snapshot, record: Compaction, held: set[tuple[str | None, str]]
+) -> bool:
+    """Says whether the snapshot has something else in the place of the record's summary."""
+    if record.summary_id == after.pointer.checkpoint_id:
+        has_place = after.side is not None and record.kind is CompactionKind.SUMMARY
+        return has_place and all(digest != record.summary_digest for _, digest in held)
+    digests = {digest for message_id, digest in held if message_id == record.summary_id}
+    return bool(digests) and record.summary_digest not in digests
 
 
 def _name_message(source: Source) -> Hashable:

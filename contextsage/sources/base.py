@@ -76,9 +76,12 @@ class Snapshot(NamedTuple):
     @property
     def in_view(self) -> Sequence[BaseMessage]:
         """Returns those of `messages` for which no side summary stands."""
-        if not (self.side and (hidden := {*self.side.covered, *self.side.copies})):
-            return self.messages
-        return [one for at, one in enumerate(self.messages) if at not in hidden]
+        return self._leave_out({*self.side.covered, *self.side.copies} if self.side else ())
+
+    @property
+    def without_copies(self) -> Sequence[BaseMessage]:
+        """Returns those of `messages` that do not merely repeat a side summary."""
+        return self._leave_out(self.side.copies if self.side else ())
 
     @property
     def is_first(self) -> bool:
@@ -88,6 +91,11 @@ class Snapshot(NamedTuple):
     def follows(self, parent: "Snapshot") -> bool:
         """Says whether one step lies between the two. With durability="exit", a whole run does."""
         return self.step is None or parent.step is None or self.step <= parent.step + 1
+
+    def _leave_out(self, positions: Collection[int]) -> Sequence[BaseMessage]:
+        if not positions:
+            return self.messages
+        return [one for at, one in enumerate(self.messages) if at not in positions]
 
 
 class MessageSource(Protocol):
@@ -104,6 +112,8 @@ class MessageSource(Protocol):
     """Says whether a message is in many snapshots, so that a scan may find a missing one."""
     is_fallback: bool = False
     """Says whether it holds second copies, for the records of any location."""
+    messages_key: str = "messages"
+    """Names the key of a graph's state whose messages it reads."""
     why_missing: str = "it was deleted or expired"
     """Gives the likely reason why a snapshot is missing, as the end of a sentence."""
 
@@ -131,6 +141,10 @@ class MessageSource(Protocol):
 
     def load(self, thread_id: str, pointer: Pointer) -> Snapshot | None:
         """Returns one snapshot, or None if the source does not have it."""
+
+    def load_start(self, thread_id: str, namespace: str) -> Snapshot | None:
+        """Returns the snapshot that first held the thread's input, if the source can find it."""
+        return None
 
     def scan(self, thread_id: str) -> Iterator[Snapshot]:
         """Yields the snapshots that show the thread's compactions, on every branch.

@@ -1,5 +1,6 @@
 """Reads a thread's messages from a LangGraph checkpointer."""
 
+import logging
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
@@ -7,6 +8,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph import START
@@ -23,16 +25,23 @@ from contextsage.sources.state import StateKeys, as_messages
 
 T = TypeVar("T")
 
+logger = logging.getLogger("contextsage")
+
 # A saver is locked while it lists, and PostgreSQL's loads the whole list at once.
 PAGE_SIZE = 200
 _REMEMBERED_THREADS = 4_096
 
 _READ = "read the checkpointer"
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
+_CHECKPOINT_ID = re.compile(r"[0-9a-f-]{14}6[0-9a-f-]{21}")  # a UUID of version 6
 _PLAIN_NAME = re.compile(r"\w+", re.ASCII)  # SQLite's saver reads other names as paths, or fails
 _OWN_METADATA = frozenset({"source", "step", "parents"})  # LangGraph writes these over a run's
 _TRIGGER = "branch:to:"  # a channel of this name holds a value when its node is due
 
+_OTHER_KEY = (
+    "A checkpoint has no messages under the key %r, but some under %r. To read those, pass that "
+    "name as messages_key, or as --messages-key."
+)
 _NO_THREAD = (
     "The checkpointer has nothing of this thread: the agent ran with none or with another one, "
     "or the thread was deleted."
@@ -52,7 +61,8 @@ class CheckpointSource(MessageSource):
     keeps_copies = True
 
     def __init__(self, saver: BaseCheckpointSaver[Any], keys: StateKeys | None = None) -> None:
-        self._keys = keys or StateKeys()
+        self._keys, self._other_keys = keys or StateKeys(), set[str]()
+        self.messages_key = self._keys.messages
         self._saver, self._is_shallow = saver, saver_internals.is_shallow(saver)
         self.why_missing = _SHALLOW if self._is_shallow else _PRUNED
         self._cleared: dict[tuple[object, ...], str] = {}
@@ -83,7 +93,7 @@ class CheckpointSource(MessageSource):
             checkpoint_id = pointer_of(saved.config).checkpoint_id or ""
             if checkpoint_id <= cleared:  # they come newest first, and never change
                 break
-            if _contradicts(saved, labels, self._keys.messages):
+            if _contradicts(saved, labels, self.messages_key):
                 return True
             newest = max(newest, checkpoint_id)
         if len(self._cleared) >= _REMEMBERED_THREADS:
@@ -94,12 +104,22 @@ class CheckpointSource(MessageSource):
     def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
         if record.location is not self.location:
             return None
+        if summary and _CHECKPOINT_ID.fullmatch(record.summary_id):  # backfill named it so
+            return Pointer(record.checkpoint_ns, record.summary_id)
         # The checkpoint that holds a summary is written after its record, which cannot name it.
         return Pointer(record.checkpoint_ns, None if summary else record.checkpoint_id)
 
     def load(self, thread_id: str, pointer: Pointer) -> Snapshot | None:
         saved = self._get(thread_id, pointer)
         return None if saved is None else self._read_snapshot(saved)
+
+    def load_start(self, thread_id: str, namespace: str) -> Snapshot | None:
+        config = _config(thread_id=thread_id, checkpoint_ns=namespace)
+        listed = self._list_page(config, None, 1, {"step": 0})
+        # A saver may ignore the filter.
+        return next(
+            (self._read_listed(one) for one in listed if not one.metadata.get("step")), None
+        )
 
     def scan(self, thread_id: str) -> Iterator[Snapshot]:
         with translate_errors(_READ):
@@ -121,7 +141,7 @@ class CheckpointSource(MessageSource):
         while pointer:
             if (saved := self._get(thread_id, pointer)) is None:
                 return True
-            if self._keys.messages in saved.checkpoint["channel_values"]:
+            if self.messages_key in saved.checkpoint["channel_values"]:
                 break
             pointer = pointer_of(saved.parent_config) if saved.parent_config else None
         return False
@@ -174,7 +194,7 @@ class CheckpointSource(MessageSource):
         pointer = pointer_of(saved.config)
         if self._is_shallow:
             pointer = Pointer(saver_internals.decode_namespace(pointer.namespace), None)
-        elif not saver_internals.is_undecoded(saved, self._keys.messages):
+        elif not saver_internals.is_undecoded(saved, self.messages_key):
             return self._read_snapshot(saved)
         return self.load(thread_of(saved.config), pointer)
 
@@ -193,13 +213,15 @@ class CheckpointSource(MessageSource):
         return self._read(lambda: list(self._saver.list(config, **options)), alist)
 
     def _read_snapshot(self, saved: CheckpointTuple) -> Snapshot:
-        checkpoint, key = saved.checkpoint, self._keys.messages
+        checkpoint, key = saved.checkpoint, self.messages_key
         stored = checkpoint["channel_values"].get(key)
         replayed = key in checkpoint["channel_versions"] and not isinstance(stored, list)
         if replayed:
             graph, config = self._replayer, saved.config
             state = self._read(lambda: graph.get_state(config), lambda: graph.aget_state(config))
             stored = state.values.get(key)
+        elif stored is None:
+            self._warn_of_other_keys(checkpoint["channel_values"])
         messages, written = as_messages(stored), checkpoint.get("updated_channels") or ()
         caller = (saved.metadata.get("parents") or {}).get("")
         return Snapshot(
@@ -221,6 +243,13 @@ class CheckpointSource(MessageSource):
             metadata=saved.metadata,
         )
 
+    def _warn_of_other_keys(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            is_history = isinstance(value, list) and value and isinstance(value[0], BaseMessage)
+            if is_history and name not in self._other_keys and name != START:
+                self._other_keys.add(name)
+                logger.warning(_OTHER_KEY, self.messages_key, name)
+
     def _read(self, call: Callable[[], T], acall: Callable[[], Awaitable[T]]) -> T:
         stop_if_cancelled()
         with translate_errors(_READ):
@@ -237,7 +266,7 @@ class CheckpointSource(MessageSource):
         with translate_errors(_READ):
             from contextsage.sources.deltas import build_replayer
 
-            return build_replayer(self._saver, self._keys.messages)
+            return build_replayer(self._saver, self.messages_key)
 
 
 def _list_filters(labels: Mapping[str, str]) -> list[dict[str, Any] | None]:

@@ -40,7 +40,7 @@ class StateKeys:
         text = kept if isinstance(kept, str) else "".join(map(content_text, as_messages([kept])))
         if not text.strip():
             return None
-        summary = as_summary(HumanMessage(text))
+        summary = as_summary(HumanMessage(text, id=None))
         return SideSummary(summary, CUSTOM_PRODUCER, is_fresh=self.summary in written)
 
 
@@ -74,7 +74,7 @@ def _read_langmem(values: Mapping[str, Any], messages: Sequence[BaseMessage]) ->
         content = _read_field(value, "summary")
         if not (isinstance(ids, set | list) and isinstance(content, str | list)):
             continue
-        summary, replaced = as_summary(HumanMessage(content)), set(ids)
+        summary, replaced = as_summary(HumanMessage(content, id=None)), set(ids)
         text = content_text(summary)
         # With `messages` as its output key, the node writes a new copy each time that it runs.
         copies = [

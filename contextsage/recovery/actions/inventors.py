@@ -9,12 +9,15 @@ from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.text.sentences import find_sentences
 from contextsage.formats.fingerprints import normalize
 from contextsage.formats.marks import mark_of
-from contextsage.formats.messages import content_text, role_of
+from contextsage.formats.messages import as_summary, content_text, role_of
+from contextsage.lineage import is_detached, list_live
 from contextsage.pipeline.compose import narrative_span
 from contextsage.records import Compaction, CompactionKind, Role, Source, ValidationStatus
 from contextsage.recovery.actions.results import Gap
 from contextsage.recovery.actions.timeline import Timeline
 from contextsage.recovery.reader import ThreadReader
+
+_REMOVING = (CompactionKind.SUMMARY, CompactionKind.TRIM)
 
 _UNRECORDED = "A summary has no record, so nobody has looked for its inventions. Run backfill."
 _UNVALIDATED = "The summary was made with validation off, so nobody looked for its inventions."
@@ -48,6 +51,11 @@ class SummaryRecords:
         for message in timeline.messages:
             for digest in keys.digests(message) if keys else ():
                 self._ids_by_digest.setdefault(digest, set()).add(message.id or None)
+        self._unmarked: set[int] = set()
+        if any(map(is_detached, self.records)):
+            messages = timeline.messages
+            live = zip(messages, list_live(messages, keys, self.records), strict=True)
+            self._unmarked = {id(one) for one, its in live if self.records.find_unmarked(its)}
         self._facts = {
             record.summary_id: [
                 fact
@@ -62,6 +70,10 @@ class SummaryRecords:
             for record in reversed(list(filter(self._is_lost_inventor, self.records)))
             for fact in self._facts[record.summary_id]
         }
+
+    def mark(self, message: BaseMessage) -> BaseMessage:
+        """Returns the message, marked as a summary if only its record shows that it is one."""
+        return as_summary(message) if id(message) in self._unmarked else message
 
     def list_inventions(self, summary: BaseMessage) -> list[str]:
         """Lists what a summary invented or carries on, by its record and by its own mark."""
@@ -104,9 +116,12 @@ class SummaryRecords:
     def _explain_losses(self, since_first_invention: bool) -> Iterator[tuple[str | None, str]]:
         suspect = self._find_suspects()
         for record in self.records:
-            if record.kind is not CompactionKind.SUMMARY or record.superseded:
+            if record.kind not in _REMOVING or record.superseded:
                 continue
-            if since_first_invention and suspect.isdisjoint(record.parent_ids):
+            is_suspect = (
+                suspect if record.kind is CompactionKind.TRIM else suspect & {*record.parent_ids}
+            )
+            if since_first_invention and not is_suspect:
                 continue
             originals = [one for one in record.sources if one.role is not Role.SUMMARY]
             if lost := sum(map(self._is_lost, originals)):
@@ -136,9 +151,7 @@ class SummaryRecords:
     def _find_record(self, summary: BaseMessage) -> Compaction | None:
         """A record's spans mean nothing in a summary that was edited since."""
         for digest in self._keys.digests(summary) if self._keys else ():
-            record = self.records.record_of(summary.id, digest)
-            if (record := record or self.records.record_of(None, digest)) and (
-                record.summary_digest == digest
-            ):
-                return record
+            for record in (self.records.record_of(one, digest) for one in (summary.id, None)):
+                if record and record.summary_digest == digest:
+                    return record
         return None

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from contextsage.formats.marks import mark_of
 from contextsage.formats.messages import canonical_bytes, role_of
+from contextsage.ingest.survey import Survey
 from contextsage.records import Role
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
 
@@ -49,10 +50,25 @@ class Timeline:
     def _read(self, source: MessageSource, thread_id: str, archived: Sequence[Snapshot]) -> None:
         # Loaded first, so that whatever a running agent adds meanwhile is newer than it.
         head = source.load(thread_id, Pointer("", None))
-        snapshots = {one.pointer: self._shrink(one) for one in source.scan(thread_id)}
+        snapshots, survey = {}, Survey(source, thread_id)
+        for snapshot in source.scan(thread_id):
+            survey.add(snapshot)
+            snapshots[snapshot.pointer] = self._shrink(snapshot)
         if head:
             snapshots[head.pointer] = self._shrink(head)
             self.is_truncated |= source.is_truncated(thread_id, head)
+        # A key that is named `summary` may hold anything. It counts once messages leave for it.
+        resumed = (one for one in snapshots.values() if one.parent and one.parent not in snapshots)
+        for snapshot in [
+            *resumed,
+            *(snapshots[one.after.pointer] for one in survey.list_removals()),
+        ]:
+            if snapshot.side:
+                summary = self._distinct.setdefault(
+                    _identify(snapshot.side.message), snapshot.side.message
+                )
+                messages = _insert_before_reply(snapshot.messages, [summary])
+                snapshots[snapshot.pointer] = snapshot._replace(messages=messages)
         ordered = list(snapshots.values())
         if all(one.summary is None for one in ordered):
             ordered.sort(key=lambda one: one.pointer.checkpoint_id or "")
@@ -115,14 +131,19 @@ def _fill_gaps(ordered: Sequence[Snapshot], archived: Sequence[Snapshot]) -> lis
 
 
 def _order_as_made(snapshot: Snapshot) -> list[BaseMessage]:
-    messages = list(snapshot.messages)
+    messages = list(snapshot.without_copies)
     first = next((at for at, one in enumerate(messages) if role_of(one) is not Role.SYSTEM), None)
     if first is not None and role_of(summary := messages[first]) is Role.SUMMARY:
         mark = mark_of(summary)
         messages.insert(first + (mark.kept if mark else 0), messages.pop(first))
-    if waiting := snapshot.pending.get("messages"):
-        # They were made during the model call that wrote the last reply.
-        replies = [at for at, one in enumerate(messages) if isinstance(one, AIMessage)]
-        at = replies[-1] if replies else len(messages)
-        messages[at:at] = waiting
-    return messages
+    waiting = snapshot.pending.get("messages")
+    return _insert_before_reply(messages, waiting) if waiting else messages
+
+
+def _insert_before_reply(
+    messages: Sequence[BaseMessage], made: Sequence[BaseMessage]
+) -> list[BaseMessage]:
+    """Summaries outside the list may have been made in the step that wrote the last reply."""
+    replies = [at for at, one in enumerate(messages) if isinstance(one, AIMessage)]
+    at = replies[-1] if replies else len(messages)
+    return [*messages[:at], *made, *messages[at:]]

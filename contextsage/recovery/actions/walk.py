@@ -82,7 +82,7 @@ class CallWalk:
         return sorted(self._calls.values(), key=lambda call: call.step.number)
 
     def _read_message(self, message: BaseMessage, step: Step) -> None:
-        passage = given = read_passage(message, self._tools)
+        passage = given = read_passage(self._summaries.mark(message), self._tools)
         if passage.role is Role.SUMMARY:
             passage = passage._replace(unsourced=self._read_summary(message, step))
         else:
