@@ -51,6 +51,12 @@ from contextsage.records import (
 if TYPE_CHECKING:
     from contextsage.analysis.folding.custom import Parsed, Parser
     from contextsage.analysis.scan.tokens import DEFAULT_IDENTIFIER_PATTERNS
+    from contextsage.ingest.logs.results import (
+        ImportedCompaction,
+        LogImport,
+        QuotedFinding,
+        SkippedFile,
+    )
     from contextsage.middleware import IntelligentSummarizationMiddleware
     from contextsage.pipeline.checkers import Checker, Claim, EvidencePiece, Judgement
     from contextsage.recovery import Recovery
@@ -89,16 +95,20 @@ _HOMES = {
     "Excerpt": "recovery.results",
     "Explanation": "recovery.results",
     "Gap": "recovery.actions.results",
+    "ImportedCompaction": "ingest.logs.results",
     "IntelligentSummarizationMiddleware": "middleware",
     "Judgement": "pipeline.checkers",
+    "LogImport": "ingest.logs.results",
     "MessageStatus": "recovery.results",
     "Origin": "recovery.actions.results",
     "Parsed": "analysis.folding.custom",
     "Parser": "analysis.folding.custom",
     "ProvenanceStore": "store",
+    "QuotedFinding": "ingest.logs.results",
     "Recovered": "recovery.results",
     "Recovery": "recovery",
     "Sentence": "recovery.results",
+    "SkippedFile": "ingest.logs.results",
     "Verdict": "recovery.results",
     "tiktoken_counter": "tokens",
     "Use": "recovery.actions.results",
@@ -132,12 +142,14 @@ __all__ = [
     "FindingKind",
     "Gap",
     "Head",
+    "ImportedCompaction",
     "IntelligentSummarizationMiddleware",
     "Judgement",
     "KeyRotation",
     "LabelErasure",
     "Limit",
     "Location",
+    "LogImport",
     "Mention",
     "MessageStatus",
     "ModelError",
@@ -150,12 +162,14 @@ __all__ = [
     "ProblemKind",
     "ProvenanceStore",
     "Pruning",
+    "QuotedFinding",
     "Recovered",
     "Recovery",
     "RecoveryStatus",
     "Role",
     "SchemaError",
     "Sentence",
+    "SkippedFile",
     "Source",
     "Stats",
     "StoreError",

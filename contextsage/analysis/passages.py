@@ -9,6 +9,7 @@ from contextsage.analysis.calls.effects import asks_the_user
 from contextsage.analysis.calls.failures import ERROR_START
 from contextsage.analysis.content import read_content, read_reasoning
 from contextsage.analysis.types import Passage, Span
+from contextsage.formats.annotations import SPOKEN_KEY
 from contextsage.formats.json_values import limit_depth
 from contextsage.formats.marks import MARK_KEY, is_recalled, mark_of
 from contextsage.formats.messages import content_text, render, role_of
@@ -37,7 +38,7 @@ def read_passage(message: BaseMessage, tools: Mapping[str | None, str]) -> Passa
     role, content = role_of(message), content_text(message)
     names: tuple[str, ...] = (message.name,) if message.name else ()
     kwargs, size = message.additional_kwargs, len(content)
-    echo = MARK_KEY in kwargs
+    echo, spoken = MARK_KEY in kwargs, _read_spoken(kwargs.get(SPOKEN_KEY), size)
     if isinstance(message, AIMessage):
         _, calls, results = read_content(message)
         calls += [(one["id"], one["name"], limit_depth(one["args"])) for one in message.tool_calls]
@@ -62,7 +63,7 @@ def read_passage(message: BaseMessage, tools: Mapping[str | None, str]) -> Passa
             (*names, call_id),
             failed,
             echo or is_recall,
-            sent=_find_answer(message, content, tools.get(call_id, "")),
+            sent=spoken or _find_answer(message, content, tools.get(call_id, "")),
             results=[(call_id, (0, size), failed)],
             is_recall=is_recall,
         )
@@ -75,7 +76,20 @@ def read_passage(message: BaseMessage, tools: Mapping[str | None, str]) -> Passa
     is_notice = "lc_source" in kwargs or kwargs.get("hide_from_ui")
     if role is not Role.SYSTEM and (role is not Role.USER or is_notice):
         sent = []
+    sent = sent if spoken is None else spoken
     return Passage(role, content, size, names, echo=echo, sent=sent, results=results)
+
+
+def _read_spoken(noted: object, size: int) -> list[Span] | None:
+    """Reads the spans that a reader of logs knows to be the user's words, if it noted any."""
+    if not isinstance(noted, list):
+        return None
+    spans = []
+    for span in noted:
+        match span:
+            case [int(start), int(end)] if 0 <= start < end <= size:
+                spans.append((start, end))
+    return spans
 
 
 def _find_answer(result: ToolMessage, content: str, tool: str) -> list[Span]:

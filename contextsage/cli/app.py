@@ -13,6 +13,7 @@ from contextsage.cli.commands import (
     audit,
     erase,
     findings,
+    imports,
     maintain,
     messages,
     records,
@@ -21,6 +22,7 @@ from contextsage.cli.commands import (
     stats,
     trace,
 )
+from contextsage.cli.content import expand_places
 from contextsage.cli.demo.command import demo
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
@@ -63,7 +65,7 @@ def build_app() -> typer.Typer:
         epilog="Exit codes: 0 found or done, 1 nothing found or problems found, 2 error.",
     )
     app.callback()(_take_global_options)
-    _add_commands(app, "Try it", demo)
+    _add_commands(app, "Try it", demo, imports.import_)
     _add_commands(
         app,
         "Read the records",
@@ -97,7 +99,8 @@ def build_app() -> typer.Typer:
 
 def _add_commands(app: typer.Typer, section: str, *commands: errors.Command) -> None:
     for command in commands:
-        app.command(cls=_Command, rich_help_panel=section)(errors.handle_closed_pipe(command))
+        wrapped = errors.handle_closed_pipe(expand_places(command))
+        app.command(command.__name__.rstrip("_"), cls=_Command, rich_help_panel=section)(wrapped)
 
 
 def _show_as_flag(option: TyperOption | None) -> TyperOption | None:

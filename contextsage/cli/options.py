@@ -14,6 +14,7 @@ from contextsage.errors import ConfigurationError
 DATABASE_VARIABLE = "CONTEXTSAGE_DATABASE_URL"
 CHECKPOINTS_VARIABLE = "CONTEXTSAGE_CHECKPOINTS"
 STORAGE_VARIABLE = "CONTEXTSAGE_STORAGE"
+LOGS_VARIABLE = "CONTEXTSAGE_LOGS"
 PAGE_LENGTH = 50
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}

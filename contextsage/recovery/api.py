@@ -13,8 +13,10 @@ from contextsage._util.arguments import check_count
 from contextsage._util.workers import async_twin, call_on_loop, stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.errors import CheckpointError, ConfigurationError
-from contextsage.formats.labels import Labels
+from contextsage.formats.labels import Labels, read_labels
 from contextsage.ingest.backfill import ThreadBackfill
+from contextsage.ingest.logs.importer import Importer, ImportProgress
+from contextsage.ingest.logs.results import LogImport
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
 from contextsage.pipeline.labelling import read_names
 from contextsage.records import (
@@ -31,6 +33,7 @@ from contextsage.recovery.actions.trail import Trail
 from contextsage.recovery.context import read_context
 from contextsage.recovery.erase import find_unrecorded, make_eraser, prune_unrecorded
 from contextsage.recovery.explain import explain_summary
+from contextsage.recovery.logged import read_logged_context, unfold_unrecorded
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
 from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered
@@ -40,6 +43,8 @@ from contextsage.search.query import check_query
 from contextsage.sources.archive import Archive
 from contextsage.sources.base import MessageSource, Pointer
 from contextsage.sources.checkpointers import Checkpointer, open_checkpointer
+from contextsage.sources.logs.catalog import LogPaths
+from contextsage.sources.logs.source import LogSource
 from contextsage.sources.state import StateKeys
 from contextsage.sources.window_storage import WindowStorage
 from contextsage.store import ProvenanceStore
@@ -63,6 +68,8 @@ class Recovery:
             messages of threads that have a record in the scope are read.
         checkpointer: The agent's checkpointer, sync or async. Only erasing changes it.
         storage: The LangGraph store of the middleware or of a `SlidingWindow`.
+        logs: A log of Claude Code, Codex or pi, a folder of them, or a list of such paths. Nothing
+            changes them.
         messages_key: The key of the graph's state that holds the messages.
         summary_key: The key under which a hand-built node keeps its summary, if there is one.
     """
@@ -73,15 +80,18 @@ class Recovery:
         checkpointer: Checkpointer | None = None,
         *,
         storage: BaseStore | None = None,
+        logs: LogPaths | None = None,
         messages_key: str = "messages",
         summary_key: str | None = "summary",
     ) -> None:
         _check_type("store", store, ProvenanceStore)
         keys = StateKeys(messages_key, summary_key)
+        self._logs = None if logs is None else LogSource(logs, store)
         sources = [
             *([] if checkpointer is None else [open_checkpointer(checkpointer, keys)]),
             *_wrap("storage", storage, BaseStore, WindowStorage),
             *_wrap("storage", storage, BaseStore, Archive),
+            *filter(None, [self._logs]),
         ]
         self._store, self._reader = store, ThreadReader(store, sources)
         self._lane = store.location
@@ -112,8 +122,8 @@ class Recovery:
         It follows the one branch that leads to `checkpoint_id`, by default the latest checkpoint.
         A subgraph, or an agent called from a tool, has the `checkpoint_ns` that its records name.
         """
-        pointer = Pointer(checkpoint_ns, checkpoint_id)
-        return self._reader.read_transcript(id_text(thread_id), pointer)
+        name, pointer = id_text(thread_id), Pointer(checkpoint_ns, checkpoint_id)
+        return unfold_unrecorded(self._reader, name, self._reader.read_transcript(name, pointer))
 
     def search(
         self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
@@ -163,7 +173,9 @@ class Recovery:
         the messages, and neither are the edits that other middleware made to the request. Raises
         `CheckpointError` if no checkpoint shows the history of that moment any more.
         """
-        return read_context(self._reader, id_text(thread_id), message_id)
+        where = self._reader, id_text(thread_id), message_id
+        logged = read_logged_context(*where)
+        return read_context(*where) if logged is None else logged
 
     def as_tool(self, *, name: str = "recall", max_tokens: int = DEFAULT_RECALL_TOKENS) -> BaseTool:
         """Builds a tool with which an agent searches and reads its own thread's earlier messages.
@@ -201,6 +213,24 @@ class Recovery:
             problems += backfill.problems
         return Backfill(threads=threads, records=records, problems=tuple(problems))
 
+    def import_logs(
+        self,
+        *,
+        progress: ImportProgress | None = None,
+        identifier_patterns: Iterable[str | re.Pattern[str]] | None = None,
+        labels: Labels | None = None,
+    ) -> LogImport:
+        """Records the compactions in the `logs`, and says what their summaries lost.
+
+        Running it again adds only what is new, and never what was erased. The new records get the
+        `labels`. `progress` is called with the number of bytes read, and the total.
+        """
+        if self._logs is None:
+            raise ConfigurationError("import_logs needs logs")
+        analyzer = Analyzer(identifier_patterns=identifier_patterns)
+        importer = Importer(self._store, analyzer, read_labels(labels or {}))
+        return importer.run(self._logs.catalog.list(), progress and _on_loop(progress))
+
     def verify(
         self,
         thread_id: ThreadId | None = None,
@@ -223,7 +253,7 @@ class Recovery:
     def forget(self, thread_id: ThreadId) -> Erasure:
         """Erases a thread's checkpoints, its storage and then its records, with one receipt.
 
-        If it fails, run it again.
+        It never changes a log. If it fails, run it again.
         """
         return make_eraser(self._reader).forget(id_text(thread_id))
 
@@ -260,6 +290,7 @@ class Recovery:
     aactions = async_twin(actions)
     acontext_at = async_twin(context_at)
     abackfill = async_twin(backfill)
+    aimport_logs = async_twin(import_logs)
     averify = async_twin(verify)
     aforget = async_twin(forget)
     aforget_labelled = async_twin(forget_labelled)
@@ -273,7 +304,7 @@ def _list_threads(reader: ThreadReader, action: str, thread_id: ThreadId | None)
     """Lists the threads for an `action` that compares the records with the sources."""
     named = optional_id_text(thread_id)
     if not reader.sources:
-        raise ConfigurationError(f"{action} needs a checkpointer or storage")
+        raise ConfigurationError(f"{action} needs a checkpointer or storage, or logs")
     if named is not None:
         return [named]
     recorded = {thread.thread_id for thread in reader.store.threads(limit=None)}
@@ -281,7 +312,7 @@ def _list_threads(reader: ThreadReader, action: str, thread_id: ThreadId | None)
     return sorted(recorded.union(*(source.list_threads() for source in others)))
 
 
-def _on_loop(progress: PruneProgress) -> PruneProgress:
+def _on_loop(progress: Callable[..., T]) -> Callable[..., T]:
     return lambda *step: call_on_loop(partial(progress, *step))
 
 

@@ -31,7 +31,9 @@ def options_of(command):
 
 
 def test_each_command_has_a_synopsis_with_exactly_its_options():
-    synopses = dict(re.findall(r"^### (.+)\n\n`contextsage \1(.*)`$", REFERENCE, re.MULTILINE))
+    section = REFERENCE.partition("## Where the messages are")[2].partition("\n## ")[0]
+    expanded = REFERENCE.replace("[PLACES]", " ".join(OPTION.findall(section)))
+    synopses = dict(re.findall(r"^### (.+)\n\n`contextsage \1(.*)`$", expanded, re.MULTILINE))
     assert {name: {"--db", "--json", *OPTION.findall(rest)} for name, rest in synopses.items()} == {
         name: {option for option in options_of(command) if option.startswith("--")} - {"--label"}
         for name, command in commands()

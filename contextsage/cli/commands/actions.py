@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from typer import Argument
 
 from contextsage.cli import options
-from contextsage.cli.content import recovery_from
+from contextsage.cli.content import Places
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.actions import draw_actions, draw_gaps, draw_uses
@@ -30,16 +30,16 @@ def uses(
     thread: options.OneOrAll = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """Show each tool call that passed a value which a summary had invented."""
     found: list[Use] = []
     gaps: list[Gap] = []
     with (
         open_existing_store(db, label) as store,
-        recovery_from(store, checkpoints, storage) as recovery,
+        places.open(store) as recovery,
         terminal.show_progress("Reading threads") as advance,
     ):
         from contextsage.recovery.api import trail_of
@@ -64,16 +64,16 @@ def actions(
     thread: options.ThreadArgument = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """List a thread's tool calls, with how each ended and where each argument came from."""
     with open_existing_store(db, label) as store:
         from contextsage.recovery.api import trail_of
 
         thread = choose_thread(store, thread, "`actions THREAD`")
-        with recovery_from(store, checkpoints, storage) as recovery:
+        with places.open(store) as recovery:
             found = trail_of(recovery, thread).list_actions()
     nothing = f"Thread {thread} has no tool call."
     return _print_audited("actions", found, found.gaps, draw_actions, as_json, nothing)
@@ -86,14 +86,14 @@ def context(
     ],
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """Show the messages that the model had when it wrote a given message."""
     with (
         open_existing_store(db, label) as store,
-        recovery_from(store, checkpoints, storage) as recovery,
+        places.open(store) as recovery,
     ):
         messages = recovery.context_at(thread, message_id)
     caveats = [_NOT_IN_CONTEXT, *dict.fromkeys(one.reason for one in messages if one.reason)]

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from typer import Option
 
 from contextsage.cli import files, options
-from contextsage.cli.content import recovery_from
+from contextsage.cli.content import Places
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.results import draw_problems, print_export_receipt, report_nothing
@@ -29,31 +29,29 @@ def verify(
     ] = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     strict: Annotated[
         bool, options.make_flag("--strict", help="Fail if a message could not be checked.")
     ] = False,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """Check that no record was changed, removed, inserted or moved.
 
-    With --checkpoints or --storage, also check the records against the messages.
+    With --checkpoints, --storage or --logs, also check the records against the messages.
     """
-    named = {"the checkpoints": checkpoints, "the storage": storage}
-    places = " and ".join(name for name, address in named.items() if address is not None)
-    if strict and not places:
+    if strict and not places.are_given:
         raise ConfigurationError(
-            "--strict needs --checkpoints or --storage, which hold the messages"
+            "--strict needs --checkpoints, --storage or --logs, which hold the messages"
         )
     known = [] if heads_file is None else read_heads(heads_file)
     known = [head for head in known if thread in (None, head.thread_id)]
     with open_existing_store(db, label) as store:
-        if not places:
+        if not places.are_given:
             result = store.verify(thread, heads=known)
         else:
             with (
-                recovery_from(store, checkpoints, storage) as recovery,
+                places.open(store) as recovery,
                 terminal.show_progress("Reading threads") as advance,
             ):
                 result = recovery.verify(
@@ -66,7 +64,7 @@ def verify(
     if as_json:
         terminal.print_json(result)
     elif not unknown_thread:
-        _draw_verification(result, len(known), places)
+        _draw_verification(result, len(known), places.describe())
     if unknown_thread:
         return report_nothing(f"Thread {thread} has no records.")
     return ExitCode.OK if result.ok else ExitCode.PROBLEMS

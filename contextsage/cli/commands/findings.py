@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from contextsage.cli import options
-from contextsage.cli.content import recovery_from
+from contextsage.cli.content import ExplicitPlaces
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.results import print_list
@@ -33,18 +33,14 @@ def findings(
     cursor: options.Cursor = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: Annotated[
-        str | None,
-        Option(
-            "--checkpoints",
-            metavar="URL",
-            help="The agent's checkpoint database, to show the text of each finding.",
-        ),
-    ] = None,
-    storage: options.ExplicitStorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: ExplicitPlaces,
 ) -> ExitCode:
-    """List the parts of summaries that have no source, or are shown to be wrong."""
+    """List the parts of summaries that have no source, or are shown to be wrong.
+
+    With --checkpoints, --storage or --logs, show the text of each.
+    """
     labels = options.parse_labels(label)
     with open_existing_store(db) as store:
         from contextsage.store.internal import RecordLog
@@ -53,10 +49,8 @@ def findings(
             thread, kind=kind, since=since, until=until, labels=labels, limit=limit, cursor=cursor
         )
         unchecked, unfinished = RecordLog(store).count_unchecked(thread, since, until, labels)
-        texts = None
-        if checkpoints is not None or storage is not None:
-            with recovery_from(store, checkpoints, storage) as recovery:
-                texts = _read_texts(recovery, page)
+        with places.open_if_given(store) as recovery:
+            texts = _read_texts(recovery, page) if recovery else None
     nothing = "No finding is recorded" + (f" for thread {thread}." if thread else ".")
     if as_json and texts is not None:
         with_texts = ({**one.model_dump(), "text": texts.get(one)} for one in page)

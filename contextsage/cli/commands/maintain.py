@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from contextsage.cli import options
-from contextsage.cli.content import recovery_from
+from contextsage.cli.content import Places
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.results import draw_problems, report_nothing
@@ -30,16 +30,19 @@ def backfill(
     ] = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
-    """Record past compactions from the checkpoints, those of LangChain's own middleware too."""
+    """Record past compactions from the checkpoints, whatever made them.
+
+    It knows the summaries of LangChain, deepagents, langmem and hand-built nodes, and trimming.
+    """
     if every_thread == (thread is not None):
         raise ConfigurationError("name one thread, or pass --all")
     with (
         open_store(db, label) as store,
-        recovery_from(store, checkpoints, storage) as recovery,
+        places.open(store) as recovery,
         terminal.show_progress("Reading threads") as advance,
     ):
         result = recovery.backfill(
@@ -58,7 +61,7 @@ def backfill(
             f"and added {format_count(result.records, 'record')}."
         )
     if not result.threads:
-        return report_nothing("The checkpoints hold no such thread.")
+        return report_nothing(f"There is no such thread in {places.describe()}.")
     return ExitCode.PROBLEMS if result.problems else ExitCode.OK
 
 

@@ -1,4 +1,4 @@
-"""Holds the commands that read messages from the checkpoints: `recover`, `search` and `explain`."""
+"""Holds the commands that read messages: `recover`, `search` and `explain`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from contextsage.cli import options
-from contextsage.cli.content import recovery_from
+from contextsage.cli.content import Places
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.messages import draw_excerpts, draw_explanation, draw_messages
@@ -34,14 +34,14 @@ def recover(
     thread: options.InThread = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """Get back replaced messages, each checked against its recorded digest."""
     with (
         open_existing_store(db, label) as store,
-        recovery_from(store, checkpoints, storage) as recovery,
+        places.open(store) as recovery,
     ):
         if what is None:
             messages = recovery.transcript(choose_thread(store, thread))
@@ -57,7 +57,7 @@ def recover(
             return print_list(
                 "excerpts", excerpts, draw_excerpts, as_json, nothing
             ) or _report_missing(excerpts)
-    nothing = "Neither the store nor the checkpoints have that thread."
+    nothing = f"Neither the store nor {places.describe()} have that thread."
     return print_list("messages", messages, draw_messages, as_json, nothing) or _report_missing(
         messages
     )
@@ -69,16 +69,16 @@ def search(
     limit: options.MaxResults = _SEARCH_RESULTS,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """Search a thread's whole conversation, replaced and live, best match first."""
     with open_existing_store(db, label) as store:
         thread = choose_thread(store, thread)
-        with recovery_from(store, checkpoints, storage) as recovery:
+        with places.open(store) as recovery:
             excerpts = recovery.search(thread, " ".join(query), limit=limit)
-    nothing = f"The checkpoints have no message of thread {thread} with those words."
+    nothing = f"No message of thread {thread} in {places.describe()} has those words."
     return print_list("excerpts", excerpts, draw_excerpts, as_json, nothing)
 
 
@@ -99,16 +99,16 @@ def explain(
     ] = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """Give each sentence of a summary a verdict, with its reason and its passages."""
     with open_existing_store(db, label) as store:
         if summary_id is None:
             thread = choose_thread(store, thread)
             summary_id = _find_latest_summary(store, thread)
-        with recovery_from(store, checkpoints, storage) as recovery:
+        with places.open(store) as recovery:
             explanation = recovery.explain(summary_id, thread, checker=checker)
     if as_json:
         terminal.print_json(explanation)

@@ -1,7 +1,5 @@
 """Runs the `demo` command and prints what it did."""
 
-import os
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +12,10 @@ from contextsage.cli import options
 from contextsage.cli.commands.records import draw_history
 from contextsage.cli.commands.trace import draw_traces
 from contextsage.cli.content import DEMO_CHECKPOINTS
-from contextsage.cli.errors import ExitCode, mask_credentials
+from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.actions import draw_uses
+from contextsage.cli.output.hints import draw_hints, format_flag
 from contextsage.cli.output.messages import draw_excerpts
 from contextsage.cli.output.results import report_nothing
 from contextsage.cli.output.terminal import format_count
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 
 _GENERATIONS = 3
 _THREADS_SHOWN = 20
+_READ_CONTENT = ("recover", "search", "explain", "uses", "actions")
 
 
 def demo(
@@ -233,22 +233,9 @@ def _draw_next(
     terminal.draw_fields(
         [("Records (no content):", locations["store"]), ("Messages:", locations["checkpoints"])]
     )
-    terminal.draw_heading("Try next")
-    terminal.draw_fields(
-        (f"  {_format_command(words, db, checkpoints_url)}", f"# {purpose}")
+    store = format_flag("--db", db, options.DATABASE_VARIABLE)
+    content = format_flag("--checkpoints", checkpoints_url, options.CHECKPOINTS_VARIABLE)
+    draw_hints(
+        ([*words, *store, *(content if words[0] in _READ_CONTENT else ())], purpose)
         for words, purpose in commands
     )
-
-
-def _format_command(words: Sequence[str], db: str | None, checkpoints_url: str | None) -> str:
-    """Formats a command line with the flags that it needs to find what the demo wrote."""
-    flags = _format_flag("--db", db, options.DATABASE_VARIABLE)
-    if words[0] in ("recover", "search", "explain", "uses", "actions"):
-        flags += _format_flag("--checkpoints", checkpoints_url, options.CHECKPOINTS_VARIABLE)
-    return shlex.join(["contextsage", *words, *flags])
-
-
-def _format_flag(flag: str, address: str | None, variable: str) -> list[str]:
-    if address is None or address == os.environ.get(variable):
-        return []
-    return [flag, mask_credentials(address)]

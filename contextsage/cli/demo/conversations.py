@@ -1,5 +1,6 @@
 """Finds the conversations in a JSON or JSON Lines file in OpenAI chat format."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from langchain_core.messages import BaseMessage
 from contextsage.cli.files import STANDARD_STREAM, read_json_values
 from contextsage.errors import ConfigurationError
 from contextsage.formats.openai import read_id, read_message
+from contextsage.sources.logs.catalog import Catalog
 
 _ID_FIELDS = ("thread_id", "conversation_id", "id", "custom_id")
 
@@ -21,6 +23,7 @@ def read_conversations(path: Path) -> list[tuple[str, list[BaseMessage]]]:
 
     Each is a name for its thread, and messages whose IDs are unique in it.
     """
+    _refuse_log(path)
     stem = "conversation" if path == STANDARD_STREAM else path.stem
     conversations = [
         (name or f"{stem}-{number}", _read_with_unique_ids(items))
@@ -29,6 +32,18 @@ def read_conversations(path: Path) -> list[tuple[str, list[BaseMessage]]]:
     if not any(messages for _, messages in conversations):
         raise ConfigurationError(f"{path} holds no messages")
     return conversations
+
+
+def _refuse_log(path: Path) -> None:
+    """A coding agent's log has compactions of its own, which `import` records."""
+    if path == STANDARD_STREAM or not path.exists():
+        return
+    if session := next(iter(Catalog(path).list().sessions.values()), None):
+        raise ConfigurationError(
+            f"{path} {'holds' if path.is_dir() else 'is'} a log of "
+            f"{session.files[0].format.NAME}: audit its compactions with "
+            f"`{shlex.join(['contextsage', 'import', str(path)])}`"
+        )
 
 
 def _find_conversations(items: list[_Item]) -> Iterator[tuple[str | None, list[_Item]]]:

@@ -122,13 +122,13 @@ def print_json(document: object) -> None:
 
 
 @contextmanager
-def show_progress(description: str) -> Iterator[Advance]:
+def show_progress(description: str, *, in_bytes: bool = False) -> Iterator[Advance]:
     """Shows a progress bar if standard error is a terminal."""
-    from rich.progress import MofNCompleteColumn, Progress
+    from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 
     with Progress(
         *Progress.get_default_columns(),
-        MofNCompleteColumn(),
+        DownloadColumn() if in_bytes else MofNCompleteColumn(),
         console=_remarks,
         transient=True,
         redirect_stdout=False,

@@ -1,0 +1,110 @@
+"""Quotes what one summary lost: the user's instructions, edited files, and its findings."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from contextsage.analysis.calls.call import Call
+from contextsage.analysis.calls.effects import judge_effect
+from contextsage.analysis.facts.secrecy import KnownSecrets
+from contextsage.analysis.passages import read_passages
+from contextsage.analysis.scan.tokens import find_whole
+from contextsage.analysis.text.sentences import find_sentences
+from contextsage.analysis.types import Passage
+from contextsage.ingest.logs.results import QuotedFinding
+from contextsage.records import Compaction, Disposition, FactKind
+from contextsage.search.index import SearchIndex
+from contextsage.search.query import TermWeight, parse_query
+from contextsage.sources.base import Snapshot
+
+_ENOUGH_WORDS = 0.5
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
+_FOLDERS = re.compile(r".*[/\\]", re.DOTALL)
+
+
+class Losses:
+    """Compares a readable summary with what it replaced. `record` is that of `snapshot`."""
+
+    def __init__(self, snapshot: Snapshot, summary: str, record: Compaction) -> None:
+        self._snapshot, self._summary, self._record = snapshot, summary, record
+        self._passages = read_passages(snapshot.messages)
+        replaced = set(snapshot.replaced)
+        self._kept = [one for at, one in enumerate(self._passages) if at not in replaced]
+
+    def quote_findings(self) -> list[QuotedFinding]:
+        """Lists the record's findings with their texts."""
+        return [
+            QuotedFinding(kind=one.kind, text=self._secrets.hide(self._summary, *one.span))
+            for one in self._record.findings
+        ]
+
+    def list_instructions(self) -> list[str]:
+        """Lists the instructions that are gone. The record counts a paraphrase as dropped too."""
+        passages = dict(
+            zip((one.id for one in self._snapshot.messages), self._passages, strict=True)
+        )
+        said = [
+            (mention.ordinal, mention.start, mention.end, passages[mention.message_id].text)
+            for fact in self._record.facts
+            if fact.kind is FactKind.INSTRUCTION and fact.disposition is Disposition.DROPPED
+            for mention in fact.mentions[-1:]
+            if mention.message_id in passages
+        ]
+        if not said:
+            return []
+        kept = [one.text[slice(*span)] for one in self._kept for span in one.sent]
+        pieces = [piece for text in (self._summary, *kept) for piece in _split_into_passages(text)]
+        with SearchIndex(pieces) as index:
+            return [
+                self._secrets.hide(text, start, end)
+                for _, start, end, text in sorted(said)
+                if not _has_most_words(index, text[start:end])
+            ]
+
+    def list_files(self) -> list[str]:
+        """Lists the edited files whose names are no longer in view."""
+        edited = _list_edited([self._passages[at] for at in self._snapshot.replaced])
+        in_view = "\n".join([self._summary, *(one.text for one in self._kept)])
+        return [
+            self._secrets.hide(path)
+            for path in dict.fromkeys(edited)
+            if find_whole(in_view, _FOLDERS.sub("", path), as_part=True) < 0
+        ]
+
+    @cached_property
+    def _secrets(self) -> KnownSecrets:
+        secrets = KnownSecrets()
+        secrets.learn([*self._passages, *read_passages(filter(None, [self._snapshot.summary]))])
+        return secrets
+
+
+def _split_into_passages(text: str) -> list[str]:
+    """Gives each sentence together with the next, since a paraphrase may take two."""
+    spans = list(find_sentences(text))
+    return [
+        text[start:end]
+        for (start, _), (_, end) in zip(spans, [*spans[1:], *spans[-1:]], strict=True)
+    ]
+
+
+def _has_most_words(index: SearchIndex, instruction: str) -> bool:
+    terms = [one for one in parse_query(instruction) if one.weight is TermWeight.WHOLE]
+    holders = [index.find_holders(term) for term in terms]
+    most = max((sum(at in its for its in holders) for at in set().union(*holders)), default=0)
+    return most >= len(terms) * _ENOUGH_WORDS
+
+
+def _list_edited(passages: Sequence[Passage]) -> Iterator[str]:
+    """Yields the file of each edit that went through."""
+    waiting: dict[str | None, Call] = {}
+    for passage in passages:
+        for call_id, name, arguments in passage.calls:
+            waiting[call_id] = Call(name, arguments, judge_effect(name, arguments, None), 0)
+        for call_id, span, failed in passage.results:
+            if (call := waiting.pop(call_id, None)) is None:
+                continue
+            patch = str(call.arguments.get("input")) if "patch" in call.name else call.command
+            paths = [call.edited_file] if call.edited_file else _PATCHED_FILE.findall(patch or "")
+            call.result, call.has_error_status = passage.text[slice(*span)], failed
+            if paths and not call.verdict:
+                yield from map(str.strip, paths)
