@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _GENERATIONS = 3
 _THREADS_SHOWN = 20
+_FATES = [fate for fate in Disposition if fate is not Disposition.UNKNOWN]
 _READ_CONTENT = ("recover", "search", "explain", "uses", "actions")
 
 
@@ -196,14 +197,14 @@ def _sum_records(thread_id: str, messages: int, records: Sequence[Compaction]) -
         "replaced": sum(record.source_count - len(record.parent_ids) for record in records),
         **{
             f"{fate}_facts": sum(getattr(record, f"{fate}_facts") for record in summaries)
-            for fate in Disposition
+            for fate in _FATES
         },
     }
 
 
 def _draw_replayed(threads: Sequence[dict[str, Any]], model: str | None) -> None:
     terminal.draw_table(
-        ["Thread", "Messages", "Compactions", "Replaced", *map(str.capitalize, Disposition)],
+        ["Thread", "Messages", "Compactions", "Replaced", *map(str.capitalize, _FATES)],
         (list(thread.values()) for thread in threads[:_THREADS_SHOWN]),
     )
     if rest := len(threads[_THREADS_SHOWN:]):
