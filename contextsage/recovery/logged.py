@@ -33,7 +33,7 @@ def unfold_unrecorded(
             waiting += reader.restore(thread_id, [made.messages[at] for at in made.replaced], "")
         else:
             originals.append(entry)
-    return sorted(reversed(originals), key=lambda one: one.source.ordinal)
+    return sorted(originals, key=lambda one: one.source.ordinal)
 
 
 def read_logged_context(
