@@ -36,7 +36,7 @@ _NUMBER = re.compile(r"-?[0-9]{1,18}")
 _CHECKPOINT_ID = re.compile(r"[0-9a-f-]{14}6[0-9a-f-]{21}")  # a UUID of version 6
 _PLAIN_NAME = re.compile(r"\w+", re.ASCII)  # SQLite's saver reads other names as paths, or fails
 _OWN_METADATA = frozenset({"source", "step", "parents"})  # LangGraph writes these over a run's
-_TRIGGER = "branch:to:"  # a channel of this name holds a value when its node is due
+TRIGGER = "branch:to:"  # a channel of this name holds a value when its node is due
 
 _OTHER_KEY = (
     "A checkpoint has no messages under the key %r, but some under %r. To read those, pass that "
@@ -235,9 +235,9 @@ class CheckpointSource(MessageSource):
             replayed=replayed,
             caller=Pointer("", caller) if caller else None,
             next_nodes=[
-                name.removeprefix(_TRIGGER)
+                name.removeprefix(TRIGGER)
                 for name in checkpoint["channel_values"]
-                if name == START or name.startswith(_TRIGGER)
+                if name == START or name.startswith(TRIGGER)
             ],
             is_update=saved.metadata.get("source") == "update",
             metadata=saved.metadata,

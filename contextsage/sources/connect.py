@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from contextsage._util.addresses import read_address, unreadable_address
 from contextsage._util.sqlite_files import purge_deleted_rows, sqlite_uri
+from contextsage._util.steps import run
 from contextsage.errors import CheckpointError
 
 if TYPE_CHECKING:
@@ -77,7 +78,11 @@ class CheckpointDatabase(NamedTuple):
 
 @contextmanager
 def open_checkpoints(address: str, access: Access) -> Iterator[CheckpointDatabase]:
-    """Opens the checkpointer at a SQLite path or URL, or at a PostgreSQL URL."""
+    """Opens the checkpointer at a SQLite path or URL, a PostgreSQL URL or a server's address."""
+    if address.strip().lower().startswith(("http://", "https://")):
+        with _open_server(address.strip(), access) as server:
+            yield server
+        return
     with _connect(address, access, _CHECKPOINTS) as (connection, location, file, columns):
         from contextsage.sources.encryption import DecryptingSerializer
 
@@ -118,6 +123,30 @@ def open_storage(address: str, access: Access) -> Iterator[StorageDatabase]:
             from langgraph.store.postgres import PostgresStore
 
             yield StorageDatabase(PostgresStore(connection), location, None)
+
+
+@contextmanager
+def _open_server(address: str, access: Access) -> Iterator[CheckpointDatabase]:
+    import httpx
+    from langgraph_sdk import get_sync_client
+
+    from contextsage.sources.server import ServerSaver
+
+    try:
+        location = str(httpx.URL(address).copy_with(userinfo=b"", query=None, fragment=None))
+    except httpx.InvalidURL:  # its text can quote a password
+        raise CheckpointError("the address of the LangGraph server is not a valid URL") from None
+    if access == "create":
+        raise CheckpointError(f"only its own runs write to the LangGraph server at {location}")
+    with get_sync_client(url=address) as client:
+        saver = ServerSaver(client)
+        # Otherwise a wrong address would pass for a server that has no such thread.
+        try:
+            run(saver.list_threads(0, 1))
+        except (CheckpointError, LookupError, TypeError, ValueError) as error:
+            cause = error if isinstance(error, CheckpointError) else "It is no LangGraph server"
+            raise CheckpointError(f"cannot use the checkpoints at {location}. {cause}") from None
+        yield CheckpointDatabase(saver, location)
 
 
 @contextmanager
