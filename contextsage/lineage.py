@@ -181,6 +181,7 @@ class ThreadRecords:
             elif record.summary_id not in opened:
                 opened.add(record.summary_id)
                 foreign = record.trigger_reason is TriggerReason.UNKNOWN and not is_detached(record)
+                foreign &= record.location is not Location.LOG  # which numbers all its messages
                 stack.append((iter(self.list_parts(record)), foreign))
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from langchain_core.messages import BaseMessage, ToolMessage
 from pydantic import AfterValidator, Field, ValidationError
 
+from contextsage.formats.annotations import ORDINAL_KEY
 from contextsage.formats.labels import read_labels
 from contextsage.formats.messages import role_of
 from contextsage.records import (
@@ -172,8 +173,17 @@ def is_recalled(message: BaseMessage) -> bool:
     )
 
 
+def read_stated_ordinals(history: Sequence[BaseMessage]) -> list[int] | None:
+    """Gives the places that a reader of logs has noted, if every message has one."""
+    stated = [message.additional_kwargs.get(ORDINAL_KEY) for message in history]
+    ordinals = [one for one in stated if isinstance(one, int)]
+    return ordinals if len(ordinals) == len(stated) else None
+
+
 def ordinals_of(history: Sequence[BaseMessage]) -> list[int]:
     """Gives each message's place in the conversation as if it had never been compacted."""
+    if stated := read_stated_ordinals(history):
+        return stated
     ordinals: list[int] = []
     pinned: list[int] = []
     upcoming = 0

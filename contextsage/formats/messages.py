@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
 
+from contextsage.formats.annotations import HARNESS_KEY
 from contextsage.formats.blocks import read_block
 from contextsage.formats.json_values import dump_json, limit_depth, to_json_types
 from contextsage.records import Role
@@ -46,6 +47,8 @@ def role_of(message: BaseMessage) -> Role:
     """Returns who wrote the message. A summary, ours or LangChain's, is not the user's words."""
     if NARRATIVE_KEY in message.additional_kwargs:
         return Role.SUMMARY
+    if HARNESS_KEY in message.additional_kwargs:
+        return Role.SYSTEM
     kind = message.type
     role = _ROLES.get(message.role if kind == "chat" else kind) or Role.OTHER  # type: ignore[attr-defined]
     if role == "user" and (

@@ -11,7 +11,7 @@ from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.passages import read_passages
 from contextsage.errors import NotFoundError
-from contextsage.formats.marks import is_derived, mark_of, ordinals_of
+from contextsage.formats.marks import is_derived, mark_of, ordinals_of, read_stated_ordinals
 from contextsage.formats.messages import content_text, role_of
 from contextsage.ingest.removals import Branch, list_unexplained, read_removal
 from contextsage.ingest.survey import Survey
@@ -175,6 +175,8 @@ class ThreadBackfill:
 
     def _infer_ordinals(self, history: Sequence[BaseMessage]) -> list[int]:
         """Counts on from the last source of another summarizer's summary, where that is known."""
+        if stated := read_stated_ordinals(history):
+            return stated
         ordinals = ordinals_of(history)
         for position, message in enumerate(history[:-1]):
             foreign = is_derived(message) and mark_of(message) is None

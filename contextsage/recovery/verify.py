@@ -222,6 +222,8 @@ class _Comparison:
         record = self._records.by_id[summary_id]
         if is_detached(record) and (record.backfilled or self._derived_after[summary_id]):
             return False  # its sources did go, and it need not be kept where it can be seen
+        if record.location is Location.LOG:
+            return False  # a log states only what took effect
         if summary.message is None or record.location is Location.STORAGE:
             return summary.status is MessageStatus.UNAVAILABLE
         return summary.message.id == summary_id and summary_id not in self._in_history
