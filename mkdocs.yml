@@ -17,6 +17,8 @@ nav:
       - audit.md
       - actions.md
       - search.md
+      - other-agents.md
+      - logs.md
   - Summarizing:
       - configuration.md
       - langchain.md
