@@ -183,11 +183,11 @@ class Transcript:
         return bool(owed)
 
     def _lacks_start(self, source: MessageSource, thread_id: str, head: Snapshot) -> bool:
-        """Tells whether the first words of the thread are gone, with no summary in their place."""
+        """Tells whether the thread's first words may be gone, with no summary in their place."""
         if any(one.source.derived or one.source.summary_id for one in self._entries):
             return False
         first = source.load_start(thread_id, head.pointer.namespace)
-        return first is not None and any(self._find(one) is None for one in first.without_copies)
+        return first is None or any(self._find(one) is None for one in first.without_copies)
 
     def _is_summary(self, entry: Recovered) -> bool:
         """Tells whether an ordinary message is the summary of a record. It was not said."""

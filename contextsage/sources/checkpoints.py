@@ -115,8 +115,10 @@ class CheckpointSource(MessageSource):
 
     def load_start(self, thread_id: str, namespace: str) -> Snapshot | None:
         config = _config(thread_id=thread_id, checkpoint_ns=namespace)
-        listed = self._list_page(config, None, 1, {"step": 0})
-        # A saver may ignore the filter.
+        try:
+            listed = self._list_page(config, None, 1, {"step": 0})
+        except CheckpointError:  # a saver may refuse the filter, or ignore it
+            return None
         return next(
             (self._read_listed(one) for one in listed if not one.metadata.get("step")), None
         )

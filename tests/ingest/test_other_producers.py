@@ -155,16 +155,17 @@ def test_trimming_is_a_gap_until_it_is_recorded_as_a_compaction_without_a_summar
     audit.assert_verified()
 
 
-def test_a_gap_is_found_behind_a_long_quiet_stretch(store, monkeypatch):
+def test_a_gap_is_found_behind_a_long_quiet_stretch(store, driver, saver, monkeypatch):
     monkeypatch.setattr("contextsage.recovery.transcript.LOOK_BACK", 30)
-    audit = Audit(store, lambda saver, _: chain(saver, reply))
-    said = audit.talk(1)
-    audit.agent.update_state(thread(), {"messages": delete(history_of(audit)[:2])})
-    said += audit.talk(6, start=1)
+    agent, recovery = driver(chain(saver, reply)), driver(Recovery(store, saver))
+    said = talk(agent, 1)
+    first = agent.get_state(thread()).values["messages"][:2]
+    agent.update_state(thread(), {"messages": delete(first)})
+    said += talk(agent, 4, start=1)
 
-    assert audit.transcript() == [None, None, *said[2:]]
-    audit.backfill()
-    assert audit.transcript() == said
+    assert texts_of(recovery.transcript("t")) == [None, None, *said[2:]]
+    recovery.backfill()
+    assert texts_of(recovery.transcript("t")) == said
 
 
 def test_a_whole_thread_costs_a_bounded_number_of_reads(store, monkeypatch):
