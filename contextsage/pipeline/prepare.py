@@ -164,7 +164,8 @@ def prepare_input(
                 fault,
             )
     folded = [
-        prepare_message(source, content, analyzer.folder)
+        # No model will read the sources of a compaction that was already made.
+        source if given.observed_at else prepare_message(source, content, analyzer.folder)
         for source, content in zip(sources, analysis.folded, strict=True)
     ]
     return PreparedInput(given, positions, analysis, folded, Tally(folded, counter), ModelMeter())
