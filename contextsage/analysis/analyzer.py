@@ -4,8 +4,9 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from contextsage.analysis.calls.call import Call
 from contextsage.analysis.calls.changes import note_changes
-from contextsage.analysis.calls.effects import Effect
+from contextsage.analysis.calls.effects import Effect, judge_effect
 from contextsage.analysis.claims.evidence import Evidence
 from contextsage.analysis.claims.inventions import Inventions, withhold_inventions
 from contextsage.analysis.facts.collect import ValueCollector
@@ -27,12 +28,14 @@ from contextsage.analysis.statements.detect import TYPED_CHARACTERS
 from contextsage.analysis.statements.own_words import Speech, read_speech
 from contextsage.analysis.types import (
     AgentContext,
+    ContentKind,
     Folded,
     Passage,
     Policy,
+    Unit,
 )
 from contextsage.errors import ConfigurationError
-from contextsage.records import Limit
+from contextsage.records import Limit, Role
 
 # The share of the replaced tokens that the working state may take, then the least and the most.
 _BUDGETS = {
@@ -42,6 +45,8 @@ _BUDGETS = {
 }
 # An earlier state keeps this share of its room, so that it fades slowly.
 _CARRIED_SHARE = 0.95
+# A longer result may be bulk data, of which only the novel parts are indexed.
+_LONGEST_LISTING = 200_000
 _NO_CONTEXT = AgentContext()
 _ACTS = (LineKind.CHANGE, LineKind.ACTION)
 
@@ -98,7 +103,11 @@ class Analysis:
 
 
 class Analyzer:
-    """Holds settings alone, so one instance serves any number of threads at once."""
+    """Holds settings alone, so one instance serves any number of threads at once.
+
+    Without `folds_files`, which only a summary model needs, a result that shows files is taken for
+    code and left whole. That is much faster.
+    """
 
     def __init__(
         self,
@@ -108,10 +117,11 @@ class Analyzer:
         code_languages: Iterable[str] | None = None,
         routes: Mapping[str | re.Pattern[str], Parser] | None = None,
         fence_routes: Mapping[str, Parser] | None = None,
+        folds_files: bool = True,
     ) -> None:
         if policy not in list(Policy):
             raise ConfigurationError(f"policy must be one of {', '.join(Policy)}, not {policy!r}")
-        self._policy = Policy(policy)
+        self._policy, self._folds_files = Policy(policy), folds_files
         self._must_keep = MustKeepRules(identifier_patterns)
         self.folder = TextFolder(self._policy, code_languages, routes, fence_routes)
 
@@ -158,11 +168,14 @@ class Analyzer:
     ) -> tuple[list[Folded], dict[int, Speech]]:
         collector, corrections = ValueCollector(index), Corrections(index, secrets.hide)
         folds, speeches = [], {}
+        listings = () if self._folds_files else _find_listings(passages)
         for at, passage in enumerate(passages):
             if passage.role == "summary":  # only what it carries is known to be true
                 folds.append(fold_passage(passage, lambda text: Folded(text, ())))
                 continue
-            folds.append(fold := fold_passage(passage, self.folder.fold))
+            folds.append(
+                fold := fold_passage(passage, _keep if at in listings else self.folder.fold)
+            )
             if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:
                 speeches[at] = Speech(passage.sent, (), ())
                 continue
@@ -178,6 +191,26 @@ class Analyzer:
                 corrections.read(passage, text, speeches[at].statements)
         collector.find_words(passages)
         return folds, speeches
+
+
+def _find_listings(passages: Sequence[Passage]) -> set[int]:
+    """Finds the results that show files, as a tool that reads, searches or edits them does."""
+    calls: dict[str | None, Call] = {}
+    found = set()
+    for at, passage in enumerate(passages):
+        for call_id, name, arguments in passage.calls:
+            calls[call_id] = Call(name, arguments, judge_effect(name, arguments, None), 0)
+        is_output = passage.role is Role.TOOL and not (passage.failed or passage.sent)
+        for call_id, _, _ in passage.results if is_output else ():
+            call = calls.get(call_id)
+            is_short = 0 < passage.content_end <= _LONGEST_LISTING
+            if call and is_short and (call.is_about_files or call.edited_file):
+                found.add(at)
+    return found
+
+
+def _keep(listing: str) -> Folded:
+    return Folded(listing, (Unit(ContentKind.CODE, 0, len(listing)),))
 
 
 def _make_essential_test(log: Log, speeches: Mapping[int, Speech]) -> Callable[[IndexedFact], bool]:

@@ -61,7 +61,11 @@ class _Calendar:
     """Knows the dates and times of the sources, and those that can be worked out from them."""
 
     def __init__(self, evidence: Evidence, summary: str) -> None:
-        self._text, self._summary = evidence.text_without_ids, summary
+        self._evidence, self._summary = evidence, summary
+
+    @property
+    def _text(self) -> str:
+        return self._evidence.text_without_ids
 
     def has(self, moment: Moment, tolerance: int) -> bool:
         times = (

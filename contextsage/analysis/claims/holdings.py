@@ -57,7 +57,7 @@ class Holdings:
         for name, around in self._listed.items():
             if name not in self.records and (key := kinds.get(_form_of(name))):
                 self.records[name] = KnownRecord(key, related=around)
-        for call in read:
+        for call in read if self.records else ():
             self._relate(call)
 
     def _read(self, value: Any, around: set[Datum], depth: int) -> None:

@@ -43,6 +43,7 @@ _FULL_JSON_CHARACTERS = 100_000
 _SHORTEST_CODE = 4
 _SHORTEST_LABEL = 3
 _WORDS = re.compile(f"[{WORD}]++")
+_CODE_LINE = re.compile(r"(?: {0,8}+\d{1,7}+[\t→])?+[ \t]*+(.*+)\n?")
 _PROSE_CHARACTERS = 20_000
 _MAX_ALIKE = 20
 
@@ -53,6 +54,7 @@ class ValueCollector:
     def __init__(self, index: FactIndex) -> None:
         self._index = index
         self._words: dict[str, IndexedFact] = {}
+        self._code_lines: dict[str, tuple[tuple[str, int], ...]] = {}
 
     def read(self, passage: Passage, text: str, units: Sequence[Unit]) -> None:
         """Notes the values of `text`, which is the passage without its secrets."""
@@ -61,10 +63,8 @@ class ValueCollector:
         for unit in units:
             kind, start, end = unit[:3]
             is_code, from_json = kind == "code", kind == "json"
-            if unit.bulk:
-                use = ValueUse.BULK
-            elif quotes and passage.role_at(start) is Role.TOOL:
-                use = ValueUse.OUTPUT
+            if unit.bulk or (quotes and passage.role_at(start) is Role.TOOL):
+                use = ValueUse.BULK if unit.bulk else ValueUse.OUTPUT
             else:
                 use = _USES[passage.role] if said is None else said
             by_members = unit.bulk and from_json and end - start > _FULL_JSON_CHARACTERS
@@ -72,8 +72,10 @@ class ValueCollector:
                 self._members(text, start, end)
             elif unit.bulk:
                 self._bulk(text, start, end)
+            elif is_code:
+                self._code(text, start, end, use)
             else:
-                self._tokens(text, start, end, use, keyed=not is_code)
+                self._tokens(text, start, end, use, keyed=True)
             if use in _QUIET_USES and not is_code:
                 for line in find_error_lines(text, start, end):
                     self._tokens(text, *line, ValueUse.ERROR, keyed=True)
@@ -111,6 +113,20 @@ class ValueCollector:
             fact = note(token, at, use)
             if fact and not output and (passed or text[at - 1 : at] == "`"):
                 fact.placed = True
+
+    def _code(self, text: str, start: int, end: int, use: ValueUse) -> None:
+        """The numbers of a listing's lines are no values, and a file is often shown again."""
+        if use not in _QUIET_USES:
+            self._tokens(text, start, end, use)
+            return
+        note, noted = self._index.token, set()
+        for line in _CODE_LINE.finditer(text, start, end):
+            if (tokens := self._code_lines.get(code := line[1])) is None:
+                tokens = self._code_lines[code] = tuple(find_tokens(code, 0, len(code)))
+            for token, at in tokens:
+                if token not in noted:
+                    noted.add(token)
+                    note(token, line.start(1) + at, use)
 
     def _bulk(self, text: str, start: int, end: int) -> None:
         note, use, keys = self._index.identifier, ValueUse.BULK, {"": ""}

@@ -14,6 +14,7 @@ from contextsage.analysis.text.secrets import (
 )
 from contextsage.analysis.text.secrets.answers import find_answer
 from contextsage.analysis.text.secrets.fields import judge_field, name_fields
+from contextsage.analysis.text.secrets.find import Scanned
 from contextsage.analysis.text.secrets.labels import is_name_of_a_secret
 from contextsage.analysis.text.secrets.numbers import find_other_numbers
 from contextsage.analysis.text.secrets.spans import merge_secrets
@@ -146,7 +147,8 @@ class KnownSecrets:
 
     def _recognize(self, texts: Iterable[str]) -> None:
         """Finds each text's secrets, except the numbers that some text calls an order's."""
-        found = self._recognized = {text: find_secrets(text) for text in texts}
+        scanned: Scanned = {}
+        found = self._recognized = {text: find_secrets(text, (), scanned) for text in texts}
         values = {text[start:end] for text, its in found.items() for start, end, _ in its}
         numbers = {one for one in values if sum(map(str.isdigit, one)) >= _SHORTEST_OTHER_NUMBER}
         if numbers and any(find_secrets(one) for one in numbers):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import lru_cache
 
 MAX_VALUE_CHARACTERS = 1_000
 
@@ -32,7 +33,8 @@ _OPENER = r"""(?<![^\s(\[,:="'`])"""
 _SIGIL = rf"[#@]|{_OPENER}(?:-(?=\d)|\.(?=[a-z]))|(?<![</])(?:~|\.|(?:\.\./){{0,4}}\.\.)?/\.?"
 _RUN = rf"(?:{_SIGIL})?[{WORD}]++(?:[{_JOINER}]{{1,3}}+[{WORD}]++)*+"
 _URL = rf"[a-z][a-z0-9+]{{1,15}}://(?:[.,;:!?]{{0,3}}+[{WORD}/@#%&=+~*$-])++"
-_WINDOWS_PATH = rf"[A-Za-z]:(?:\\{{1,2}}+[{WORD}$-]*+(?:\.[{WORD}-]++)*+)++"
+_WINDOWS_FOLDERS = rf"(?:\\{{1,2}}+[{WORD}$-]*+(?:\.[{WORD}-]++)*+)++"
+_WINDOWS_PATH = rf"[A-Za-z]:{_WINDOWS_FOLDERS}"
 _PHONE = (
     r"(?:\+\d{1,3}(?:[ .-]\(?\d{1,5}\)?){2,5}|\(\d{2,4}\) ?\d{3,5}[ -]\d{3,4}|\d{3} \d{3} \d{4})"
     r"(?!\d)"
@@ -114,8 +116,10 @@ _PARTING_COLON = re.compile(
 _SEPARATOR = re.compile(r"[/\\:@#?&=]++|(?<!\d)\.|\.(?!\d)")
 BULK_NOISE = re.compile(rf"[^{WORD}]*+(?:{_TIME}|[A-Z]?[a-z]++|{_SMALL})?[^{WORD}]*+")
 """Matches all of a stretch between spaces that is not worth indexing in bulk output."""
+# Each alternative begins with one fixed character, to which `re` then skips.
 _NOT_A_VALUE = re.compile(
-    rf"({_START}{_WINDOWS_PATH})|\\(?:u[0-9a-fA-F]{{4}}|[nrt])|\x1b\[[0-9;]{{0,20}}[A-Za-z]"
+    rf":(?<={_START}[A-Za-z]:)(?<!\\[nrt]:)({_WINDOWS_FOLDERS})"
+    rf"|\\(?:u[0-9a-fA-F]{{4}}|[nrt])|\x1b\[[0-9;]{{0,20}}[A-Za-z]"
 )
 _MAX_SEPARATORS = 16
 
@@ -142,7 +146,12 @@ DEFAULT_IDENTIFIER_PATTERNS: tuple[re.Pattern[str], ...] = (
 
 def shape_of(value: str) -> Shape | None:
     """Returns the value's shape, or None for a plain word or a text too long to be a value."""
-    match = _SHAPES.fullmatch(value) if len(value) <= MAX_VALUE_CHARACTERS else None
+    return _match_shape(value) if len(value) <= MAX_VALUE_CHARACTERS else None
+
+
+@lru_cache(maxsize=10_000)  # the parts of paths recur
+def _match_shape(value: str) -> Shape | None:
+    match = _SHAPES.fullmatch(value)
     return _SHAPE_OF_GROUP.get(match.lastindex or 0) if match else None
 
 
@@ -150,7 +159,7 @@ def blank_escapes(text: str) -> str:
     """Overwrites `\\n`, colour codes and the like with spaces, so they do not stick to a value."""
     if "\\" not in text and "\x1b" not in text:
         return text
-    return _NOT_A_VALUE.sub(lambda match: match[1] or " " * len(match[0]), text)
+    return _NOT_A_VALUE.sub(lambda match: match[0] if match[1] else " " * len(match[0]), text)
 
 
 def blank_random_ids(text: str) -> str:

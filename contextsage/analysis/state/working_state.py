@@ -56,7 +56,8 @@ class WorkingState:
         self, summary: str, beside: str, listed: Iterable[str] = ()
     ) -> list[Disposition]:
         """Counts a fact as summarized if `summary` holds it, else as restated if `beside` does."""
-        fates = dict.fromkeys([*held_by(beside, self.facts), *listed], Disposition.RESTATED)
+        rest = beside.replace(summary, "\n", 1) if summary else beside
+        fates = dict.fromkeys([*held_by(rest, self.facts), *listed], Disposition.RESTATED)
         fates |= dict.fromkeys(held_by(summary, self.facts), Disposition.SUMMARIZED)
         files = self._priorities.files
         for path in find_covered(files, summary):

@@ -1,5 +1,8 @@
 """Holds the `import` command."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +17,7 @@ from contextsage.cli.output.terminal import format_count
 from contextsage.cli.stores import open_store
 
 _LINES_SHOWN = 5
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def import_(
@@ -45,7 +49,11 @@ def import_(
     from contextsage.recovery import Recovery
 
     labels = options.parse_labels(label)
-    with open_store(db) as store, terminal.show_progress("Reading logs", in_bytes=True) as advance:
+    with (
+        open_store(db) as store,
+        _collect_garbage_rarely(),
+        terminal.show_progress("Reading logs", in_bytes=True) as advance,
+    ):
         result = Recovery(store, logs=paths).import_logs(progress=advance, labels=labels)
     if as_json:
         terminal.print_json(result)
@@ -58,3 +66,14 @@ def import_(
     if not as_json:
         draw_import(result, limit, paths, db)
     return ExitCode.PROBLEMS if result.problems else ExitCode.OK
+
+
+@contextmanager
+def _collect_garbage_rarely() -> Iterator[None]:
+    """A compaction's facts are many small objects, which Python would keep searching for cycles."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 2)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

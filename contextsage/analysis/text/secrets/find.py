@@ -5,7 +5,7 @@ digits. One pass finds all cues, and the slower rules then read only what stands
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import accumulate, compress, count
 
 from contextsage.analysis.text.alternation import any_of
@@ -35,13 +35,19 @@ _OTHER_CUE = re.compile(any_of(one for one in _CUES if not one[0].isascii()))
 _SHORT_TEXT = 2_000
 _CONTEXT = 320
 
+Scanned = dict[str, Sequence[tuple[int, str]]]
+"""This holds the cues of each line that has been read."""
 
-def find_secrets(text: str, others: Container[str] = ()) -> list[Secret]:
+
+def find_secrets(
+    text: str, others: Container[str] = (), scanned: Scanned | None = None
+) -> list[Secret]:
     """Returns the secrets of `text`, in order and without overlaps.
 
     `others` are numbers that are known to be something else, and so need a label to count.
+    Texts that share lines are read faster if they are given the same `scanned`.
     """
-    cues = _find_cues(text)
+    cues = _find_cues(text, {} if scanned is None else scanned)
     return merge_secrets(_read_cues(text, cues, others)) if cues else []
 
 
@@ -50,13 +56,15 @@ def mask_secrets(text: str) -> str:
     return replace_secrets(text, find_secrets(text))
 
 
-def _find_cues(text: str) -> list[tuple[int, str]]:
+def _find_cues(text: str, scanned: Scanned) -> list[tuple[int, str]]:
     flat = flatten_for_cues(text)
     if len(flat) <= _SHORT_TEXT:
         return _scan(flat)
     # The distinct lines of a log or an array are few, and each is scanned once.
     lines = flat.replace("}", "\n").split("\n")
-    if not (cues := {line: its for line in set(lines) if (its := _scan(line))}):
+    distinct = set(lines)
+    scanned.update({line: _scan(line) or () for line in distinct.difference(scanned)})
+    if not (cues := {line: its for line in distinct if (its := scanned[line])}):
         return []
     lengths_before = list(accumulate(map(len, lines), initial=0))
     return [
