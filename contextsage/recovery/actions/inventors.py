@@ -7,12 +7,14 @@ from langchain_core.messages import BaseMessage
 
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.text.sentences import find_sentences
+from contextsage.formats.annotations import ORDINAL_KEY
 from contextsage.formats.fingerprints import normalize
 from contextsage.formats.marks import mark_of
 from contextsage.formats.messages import as_summary, content_text, role_of
 from contextsage.lineage import is_detached, list_live
+from contextsage.pipeline.check import can_check
 from contextsage.pipeline.compose import narrative_span
-from contextsage.records import Compaction, CompactionKind, Role, Source, ValidationStatus
+from contextsage.records import Compaction, CompactionKind, Location, Role, Source, ValidationStatus
 from contextsage.recovery.actions.results import Gap
 from contextsage.recovery.actions.timeline import Timeline
 from contextsage.recovery.reader import ThreadReader
@@ -20,16 +22,27 @@ from contextsage.recovery.reader import ThreadReader
 _REMOVING = (CompactionKind.SUMMARY, CompactionKind.TRIM)
 
 _UNRECORDED = "A summary has no record, so nobody has looked for its inventions. Run backfill."
+_NOT_IMPORTED = (
+    "A summary has no record in this thread: it is newer than the last import, or a copy of "
+    "another session's."
+)
 _UNVALIDATED = "The summary was made with validation off, so nobody looked for its inventions."
+_UNCHECKED = (
+    "The summary cannot be read, or some of its sources were not kept, so nobody could look for "
+    "its inventions."
+)
 _LOST_SUMMARY = (
     "The summary has unsourced values and could not be recovered, so calls that passed them "
     "may be missing."
 )
 _LOST_MESSAGES = (
     "{lost:,} of the {total:,} messages that the summary replaced could not be recovered, so "
-    "their calls are missing: checkpoints were pruned, changed or never written, or the "
-    "checkpointer is a shallow one."
+    "their calls are missing: {why}."
 )
+_WHY_LOST = (
+    "checkpoints were pruned, changed or never written, or the checkpointer is a shallow one"
+)
+_WHY_NOT_LOGGED = "its log is not among those given, or was changed"
 _TRUNCATED = "The start of the history was lost with checkpoints that were pruned."
 
 
@@ -98,6 +111,11 @@ class SummaryRecords:
     def list_gaps(self, *, since_first_invention: bool) -> list[Gap]:
         """Lists what is missing. Messages from before the first invention cannot have used one."""
         reasons = [*self._explain_summaries(), *self._explain_losses(since_first_invention)]
+        if since_first_invention:
+            unchecked = (one for one in self.records if one.kind is CompactionKind.SUMMARY)
+            reasons += (
+                (one.summary_id, _UNCHECKED) for one in unchecked if not can_check(one.skipped)
+            )
         return [
             Gap(thread_id=self._thread_id, summary_id=summary_id, reason=reason)
             for summary_id, reason in reasons
@@ -107,7 +125,8 @@ class SummaryRecords:
         for message in self._timeline.messages:
             if role_of(message) is Role.SUMMARY:
                 if not (known := self._find_record(message) or mark_of(message)):
-                    yield message.id or None, _UNRECORDED
+                    is_logged = ORDINAL_KEY in message.additional_kwargs
+                    yield message.id or None, _NOT_IMPORTED if is_logged else _UNRECORDED
                 elif known.validation_status is ValidationStatus.DISABLED:
                     yield known.summary_id, _UNVALIDATED
         for record in filter(self._is_lost_inventor, self.records):
@@ -125,7 +144,9 @@ class SummaryRecords:
                 continue
             originals = [one for one in record.sources if one.role is not Role.SUMMARY]
             if lost := sum(map(self._is_lost, originals)):
-                yield record.summary_id, _LOST_MESSAGES.format(lost=lost, total=len(originals))
+                why = _WHY_NOT_LOGGED if record.location is Location.LOG else _WHY_LOST
+                reason = _LOST_MESSAGES.format(lost=lost, total=len(originals), why=why)
+                yield record.summary_id, reason
         if self._timeline.is_truncated:
             yield None, _TRUNCATED
 

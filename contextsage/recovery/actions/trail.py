@@ -54,7 +54,9 @@ class Trail:
         # Read after the snapshots, since a summary is recorded before it is saved.
         self._summaries = SummaryRecords(reader, thread_id, self._timeline)
         if not (self._timeline.roots or self._summaries.records):
-            raise NotFoundError(f"neither the store nor the checkpoints have thread {thread_id!r}")
+            raise NotFoundError(
+                f"neither the store nor the checkpoints or logs have thread {thread_id!r}"
+            )
         self._analyzer = Analyzer()
 
     def list_actions(self) -> Audited[Action]:
