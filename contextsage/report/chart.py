@@ -1,62 +1,55 @@
-"""Lays out the chart of tokens before and after each compaction."""
+"""Lays out a bar chart in percentages, so that its labels stay legible at any width."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from contextsage.report.model import TimelineEntry
-
-_WIDTH, _HEIGHT = 1100, 220
-_LEFT, _TOP, _BOTTOM = 64, 22, 26
-_GRID_LINES = 4
-_LABELS = 16
+_GRID_LINES = 3
+_FEWEST_SLOTS = 12
+_BAR_SHARE = 0.72
 
 
-class Drop(NamedTuple):
-    """Draws one compaction as a line from its size before down to its size after."""
+class Column(NamedTuple):
+    """Holds a figure, and the part of it that is drawn in another colour."""
 
-    entry: TimelineEntry
-    x: float
-    before: float
-    after: float
-    labelled: bool
+    label: str
+    whole: int
+    part: int
+
+
+class Bar(NamedTuple):
+    """Places a column. All figures are percentages of the plot."""
+
+    column: Column
+    left: float
+    whole: float
+    part: float
 
 
 class Chart(NamedTuple):
-    """Holds the chart's geometry, in the units of the SVG's view box."""
+    """Holds the bars, their width, and each grid line's figure and height."""
 
-    drops: list[Drop]
+    bars: list[Bar]
+    width: float
     grid: list[tuple[int, float]]
-    """Gives each grid line's number of tokens and its height."""
-    slot: float
-    """Gives the width that each compaction has."""
-    width: int = _WIDTH
-    height: int = _HEIGHT
-    left: int = _LEFT
 
 
-def lay_out_chart(entries: Sequence[TimelineEntry]) -> Chart:
-    """Lays the compactions out from left to right, on an axis that starts at zero."""
-    most = max(max(entry.record.input_tokens, entry.record.output_tokens, 1) for entry in entries)
+def lay_out_chart(columns: Sequence[Column]) -> Chart:
+    """Lays the columns out from left to right, on an axis that starts at zero."""
+    most = max([1, *(max(one.whole, one.part) for one in columns)])
     step = _round_up_step(most / _GRID_LINES)
     top = math.ceil(most / step) * step
-    slot = (_WIDTH - _LEFT) / len(entries)
-    every = math.ceil(len(entries) / _LABELS)
+    slot = 100 / max(len(columns), 1)
+    width = min(slot, 100 / _FEWEST_SLOTS) * _BAR_SHARE
 
-    def scale(tokens: int) -> float:
-        return round(_TOP + (_HEIGHT - _TOP - _BOTTOM) * (1 - tokens / top), 1)
+    def scale(figure: int) -> float:
+        return round(100 * figure / top, 2)
 
-    drops = [
-        Drop(
-            entry,
-            x=round(_LEFT + slot * (entry.column + 0.5), 1),
-            before=scale(entry.record.input_tokens),
-            after=scale(entry.record.output_tokens),
-            labelled=entry.column % every == 0,
-        )
-        for entry in entries
+    bars = [
+        Bar(one, round(slot * (at + 0.5) - width / 2, 3), scale(one.whole), scale(one.part))
+        for at, one in enumerate(columns)
     ]
-    return Chart(drops, [(tokens, scale(tokens)) for tokens in range(0, top + 1, step)], slot)
+    return Chart(bars, round(width, 3), [(one, scale(one)) for one in range(0, top + 1, step)])
 
 
 def _round_up_step(least: float) -> int:

@@ -1,101 +1,113 @@
-"""Gathers what the report shows, and fills in the template."""
+"""Gathers all that the explorer shows of one thread into one page."""
 
-import base64
-import hashlib
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import cache
-from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from contextsage.errors import NotFoundError, StoreKeyError
-from contextsage.records import Verification
+from contextsage.errors import NotFoundError
+from contextsage.records import CompactionKind, Head
 from contextsage.recovery import Recovery
-from contextsage.report.chart import lay_out_chart
-from contextsage.report.model import Content, FactTable, branch_name, build_timeline, read_content
-from contextsage.store.api import ProvenanceStore, ThreadId
+from contextsage.report.calls import Calls, read_activity
+from contextsage.report.concerns import group_uses, list_concerns, list_omissions
+from contextsage.report.conversation import Conversation, read_conversation
+from contextsage.report.evidence import read_summary
+from contextsage.report.integrity import check_integrity
+from contextsage.report.rendering import load_renderer
+from contextsage.report.story import group_deeds, outline
+from contextsage.report.timeline import Step
+from contextsage.report.values import Values
+from contextsage.store.api import ProvenanceStore, ThreadId, id_text
+
+_MOST_COMPARED = 10
+"""Comparing a summary reads all the messages before it, so doing it for each would be quadratic."""
+
+
+class Anchors:
+    """Gives the shared templates the addresses within a report."""
+
+    is_static = True
+
+    def __init__(self, conversation: Conversation, values: Values) -> None:
+        self._conversation, self._values = conversation, values
+
+    def message(self, number: int) -> str:
+        """Addresses a message by its number."""
+        return f"#m{number}"
+
+    def message_with_id(self, message_id: str | None) -> str:
+        """Addresses a message by its ID, or else the list of calls."""
+        found = self._conversation.by_id.get(message_id or "")
+        return self.message(found.number) if found else "#calls"
+
+    def summary(self, summary_id: str) -> str:
+        """Addresses a compaction, or else the list of them."""
+        step = self._conversation.steps.get(summary_id)
+        return f"#s{step.number}" if step else "#summaries"
+
+    def value(self, fact_id: str) -> str:
+        """Addresses a fact, or else the list of them."""
+        found = self._values.by_id.get(fact_id)
+        return f"#v{found.fact_id}" if found else "#values"
+
+    def calls(self) -> str:
+        """Addresses the list of calls."""
+        return "#calls"
+
+    def checks(self) -> str:
+        """Addresses the checks."""
+        return "#checks"
+
+    def requests(self) -> str:
+        """Addresses the messages, among which are the user's."""
+        return "#messages"
 
 
 def render_report(
-    store: ProvenanceStore, thread_id: ThreadId, recovery: Recovery | None = None
+    store: ProvenanceStore,
+    thread_id: ThreadId,
+    recovery: Recovery | None = None,
+    *,
+    heads: Iterable[Head] = (),
 ) -> str:
     """Renders the thread's audit report, as one HTML page that loads nothing from elsewhere.
 
-    It holds no conversation content unless it is given a `recovery` to read that with.
+    It holds no conversation content unless it is given a `recovery` to read that with. Only
+    `heads` that were exported earlier can show that the latest records were not deleted.
     Raises `NotFoundError` if the thread has no records.
     """
-    history = store.history(thread_id)
-    if not history:
-        raise NotFoundError(f"thread {str(thread_id)!r} has no records")
-    entries = build_timeline(history)
-    content = read_content(recovery, str(thread_id)) if recovery else Content({}, {})
-    table = FactTable(content)
-    for entry in entries:
-        table.add(entry, store.facts(entry.record.summary_id, thread_id))
-    style, script = _read_asset("report.css"), _read_asset("report.js")
-    page = _load_environment().get_template("report.html")
-    html = page.render(
-        thread_id=str(thread_id),
+    name, heads = id_text(thread_id), list(heads)
+    integrity = check_integrity(store, recovery, name, heads)
+    if integrity.is_broken and not store.heads(thread_id=name) and heads:
+        raise NotFoundError(f"thread {name!r} has no records, though it had some: run verify")
+    conversation = read_conversation(store, name, recovery)
+    values, compared = Values(conversation), _choose_compared(conversation)
+    calls = Calls(conversation, read_activity(recovery, name)) if recovery else None
+    renderer = load_renderer(__package__, "report.js")
+    return renderer.render(
+        "report.html",
+        policy=f"{renderer.policy}; form-action 'none'",
         made_at=datetime.now(UTC),
-        holds_content=recovery is not None,
-        verification=_verify(store, str(thread_id), recovery),
-        head=next(iter(store.heads(thread_id=thread_id)), None),
-        entries=entries,
-        chart=lay_out_chart(entries),
-        content=content,
-        findings=[
-            (entry, finding)
-            for entry in entries
-            if entry.record.finding_count
-            for finding in store.compaction(entry.record.summary_id, thread_id).findings
-        ],
-        fact_count=len(table.rows),
-        unsourced_count=sum(bool(row.inventions) for row in table.rows.values()),
-        data={"columns": [entry.label for entry in entries], **table.build_data()},
-        style=style,
-        script=script,
-        policy=(
-            f"default-src 'none'; style-src {_hash_source(style)}; "
-            f"script-src {_hash_source(script)}; "
-            "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
-        ),
+        to=Anchors(conversation, values),
+        conversation=conversation,
+        integrity=integrity,
+        head=next(iter(store.heads(thread_id=name)), None),
+        concerns=list_concerns(conversation),
+        omissions=list_omissions(conversation),
+        outline=outline(conversation),
+        calls=calls,
+        acted=group_uses(store, calls.uses) if calls else [],
+        deeds=group_deeds(calls) if calls else None,
+        values=values,
+        readings={
+            step: read_summary(conversation, step, compare=step in compared)
+            for step in conversation.steps.values()
+        },
+        compared=compared,
     )
-    # An ID can hold a lone surrogate, which no file can.
-    return html.encode("utf-8", "replace").decode()
 
 
-def _verify(
-    store: ProvenanceStore, thread_id: str, recovery: Recovery | None
-) -> Verification | None:
-    """Returns None without the store's key, since a content-free report needs it only here."""
-    try:
-        return (recovery or store).verify(thread_id)
-    except StoreKeyError:
-        return None
-
-
-@cache
-def _load_environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    environment.filters |= {
-        "branch_name": branch_name,
-        "number": "{:,}".format,
-        "time": lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}",
-    }
-    return environment
-
-
-def _read_asset(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
-
-
-def _hash_source(inline: str) -> str:
-    """Returns the Content-Security-Policy hash source that allows this text and no other."""
-    return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
+def _choose_compared(conversation: Conversation) -> list[Step]:
+    """Picks the summaries that have findings, and then the latest."""
+    steps = conversation.steps.values()
+    written = [one for one in steps if one.has_text and one.record.kind is not CompactionKind.FOLD]
+    written.sort(key=lambda step: (bool(step.record.finding_count), step.number), reverse=True)
+    return written[:_MOST_COMPARED]

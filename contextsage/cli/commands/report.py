@@ -7,11 +7,16 @@ from typing import Annotated
 from typer import Option
 
 from contextsage.cli import files, options
-from contextsage.cli.commands.audit import check_output_is_free
+from contextsage.cli.commands.audit import check_output_is_free, read_heads
 from contextsage.cli.content import recovery_from
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.stores import choose_thread, open_existing_store
+
+HeadsFile = Annotated[
+    Path | None,
+    Option("--heads", metavar="FILE", help="Earlier output of `heads`, to reveal removals."),
+]
 
 
 def report(
@@ -19,6 +24,7 @@ def report(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="The file to write, or - to print.")
     ] = Path("contextsage-report.html"),
+    heads_file: HeadsFile = None,
     label: options.Label = None,
     db: options.Db = None,
     # A report gets sent to others, so no variable in the environment may put content into it.
@@ -35,6 +41,7 @@ def report(
 ) -> ExitCode:
     """Write a thread's audit report as one self-contained HTML file."""
     check_output_is_free(output, as_json)
+    heads = [] if heads_file is None else read_heads(heads_file)
     holds_content = checkpoints is not None or storage is not None
     with open_existing_store(db, label) as store:
         from contextsage.report import render_report
@@ -42,7 +49,7 @@ def report(
         thread = choose_thread(store, thread, "`report THREAD`")
         opened = recovery_from(store, checkpoints, storage) if holds_content else nullcontext()
         with opened as recovery:
-            page = render_report(store, thread, recovery)
+            page = render_report(store, thread, recovery, heads=heads)
     with files.open_output(output) as file:
         file.writelines(page.splitlines(keepends=True))
     if as_json:

@@ -1,203 +1,80 @@
-"use strict";
-// Text from the data reaches the page only as text nodes. The page's policy forbids any other way.
 
-const ROWS_PER_PAGE = 50;
-const MOST_COLUMN_LABELS = 12;
-const CHARACTERS_AROUND = 20000;
+const box = document.getElementById("search");
+const items = [...document.querySelectorAll(".item")];
+const texts = new Map();
+let openedForFilter = [];
 
-const byId = (id) => document.getElementById(id);
-const { columns, facts, messages } = JSON.parse(byId("data").textContent);
-const number = (value) => value.toLocaleString("en");
-let matching = facts;
-let firstRow = 0;
-let openFact = null;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-const nameOf = (fact) => fact.text ?? fact.id;
-const kindOf = (fact) =>
-  [fact.kind, fact.mustKeep && "must-keep", fact.superseded && "superseded"].filter(Boolean).join(", ");
-const messageName = ({ role, id }) => `${role} ${id ?? "(no ID)"}`;
-const originOf = (fact) =>
-  fact.places.map(([index]) => messages[index]).find(({ role }) => role !== "summary");
-const fateText = ([first, last, fate]) =>
-  `${fate} in ${columns[first]}${last > first ? ` to ${columns[last]}` : ""}`;
-
-// The table
-
-function overColumns(span, first, last) {
-  span.style.left = `${(100 * first) / columns.length}%`;
-  span.style.width = `calc(${(100 * (last - first + 1)) / columns.length}% - 2px)`;
-  return span;
-}
-
-function bar(run) {
-  const [first, last, fate] = run;
-  const share = (last - first + 1) / columns.length;
-  // The initial of an unrecognized fate would read as that of "unsourced".
-  const initial = fate.startsWith("unrecognized") ? "?" : fate[0].toUpperCase();
-  const letter = share >= 0.03 ? initial : "";
-  const title = fateText(run);
-  const properties = { className: `fate ${fate}`, role: "img", title, ariaLabel: title };
-  return overColumns(element("span", properties, share >= 0.16 ? fate : letter), first, last);
-}
-
-function row(fact) {
-  const origin = originOf(fact);
-  const source = origin ? messageName(origin) : "none recorded";
-  const className = fact.superseded ? "superseded" : "";
-  const name = element("button", { type: "button", className, tabIndex: -1, dir: "auto" }, nameOf(fact));
-  return element(
-    "tr",
-    { onclick: () => { name.focus(); showFact(fact); } },
-    element("th", { scope: "row", title: nameOf(fact) }, name),
-    element("td", { title: kindOf(fact) }, kindOf(fact)),
-    element("td", { title: source }, source),
-    element("td", {}, element("div", { className: "track" }, ...fact.fates.map(bar))),
-  );
-}
-
-function showRows(first) {
-  const page = matching.slice(first, first + ROWS_PER_PAGE);
-  firstRow = first;
-  byId("rows").replaceChildren(...page.map(row));
-  // One tab stop serves all the rows; the arrow keys move within them.
-  byId("rows").querySelector("button")?.setAttribute("tabindex", "0");
-  byId("shown").value = page.length
-    ? `${number(first + 1)}–${number(first + page.length)} of ${number(matching.length)}`
-    : "No facts";
-  byId("previous").ariaDisabled = first === 0;
-  byId("next").ariaDisabled = first + page.length === matching.length;
-}
-
-function turnPage(direction) {
-  const first = firstRow + direction * ROWS_PER_PAGE;
-  const exists = first >= 0 && first < matching.length;
-  if (exists) showRows(first);
-  return exists;
-}
-
-function moveFocus(event) {
-  const direction = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!direction) return;
-  event.preventDefault();
-  const rows = byId("rows").rows;
-  let target = rows[event.target.closest("tr").sectionRowIndex + direction];
-  if (!target && turnPage(direction)) target = rows[direction > 0 ? 0 : rows.length - 1];
-  target?.querySelector("button").focus();
-}
-
-// The filter
-
-function searchText(fact) {
-  fact.searchText ??= [
-    fact.id,
-    fact.text,
-    kindOf(fact),
-    ...fact.fates.map(([, , fate]) => fate),
-    ...fact.places.map(([index]) => messageName(messages[index])),
-  ].join("\n").toLowerCase();
-  return fact.searchText;
-}
-
-function hasFate(fact, wanted) {
-  if (wanted === "lost") return fact.lost;
-  return !wanted || fact.fates.some(([, , fate]) => fate === wanted);
-}
-
-function applyFilter() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const wanted = byId("fate").value;
-  matching = facts.filter(
-    (fact) => hasFate(fact, wanted) && words.every((word) => searchText(fact).includes(word)),
-  );
-  showRows(0);
-}
-
-// One fact
-
-function showFact(fact) {
-  openFact = fact;
-  byId("detail-title").textContent = nameOf(fact);
-  byId("detail-id").textContent = fact.id;
-  byId("detail-kind").textContent = kindOf(fact);
-  byId("detail-fates").textContent = fact.fates.map(fateText).join("; ");
-  const places = byId("places");
-  places.replaceChildren();
-  for (const [index, start, end] of fact.places) {
-    const note = places.length === 0 && originOf(fact) ? " (origin)" : "";
-    places.add(new Option(`${messageName(messages[index])}, characters ${start}–${end}${note}`));
+// Only the conversation's words are searched, so a number never matches an ID or a count.
+function textOf(item) {
+  if (!texts.has(item)) {
+    const parts = [...item.querySelectorAll(".words")].map(
+      (one) => (one.parentElement.matches(".rest") ? "" : " ") + one.textContent,
+    );
+    texts.set(item, parts.join("").toLowerCase());
   }
-  byId("detail").showModal();
-  showPlace();
+  return texts.get(item);
 }
 
-function showPlace() {
-  const [index, start, end] = openFact.places[byId("places").selectedIndex] ?? [];
-  const { text, reason } = messages[index] ?? { reason: "No recorded message holds this fact." };
-  const view = byId("message");
-  view.hidden = text === undefined;
-  if (view.hidden) {
-    view.replaceChildren();
-    byId("message-note").textContent =
-      reason ?? "This report holds no content. One made with --checkpoints shows the message.";
-    return;
+function matches(item, words) {
+  const isFingerprint = (word) => word.length >= 8 && item.id.startsWith(`v${word}`);
+  return words.every((word) => isFingerprint(word) || textOf(item).includes(word));
+}
+
+function applyFilter(query) {
+  if (box.value !== query) box.value = query;
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const isOn = words.length > 0;
+  document.body.classList.toggle("is-filtered", isOn);
+  document.getElementById("filtered").hidden = !isOn;
+  for (const item of items) item.classList.toggle("left-out", isOn && !matches(item, words));
+  for (const one of openedForFilter) one.open = false;
+  openedForFilter = [...document.querySelectorAll(".item:not(.left-out) details:not([open])")].filter(
+    (one) => words.some((word) => textOf(one).includes(word)),
+  );
+  for (const one of openedForFilter) one.open = true;
+  const counts = [];
+  for (const section of document.querySelectorAll("section:not(.unfiltered)")) {
+    const found = section.querySelectorAll(".item:not(.left-out, .item .item)").length;
+    section.classList.toggle("left-out", isOn && !found);
+    if (found) counts.push(`${section.querySelector("h2").textContent}: ${found.toLocaleString("en")}`);
   }
-  // Spans count code points, as Python does. A JavaScript string counts an emoji as two.
-  const characters = Array.from(text);
-  const from = Math.max(start - CHARACTERS_AROUND, 0);
-  const to = Math.min(end + CHARACTERS_AROUND, characters.length);
-  const part = (first, last) => characters.slice(first, last).join("");
-  const mark = element("mark", {}, part(start, end));
-  view.replaceChildren(part(from, start), mark, part(end, to));
-  mark.scrollIntoView({ block: "center" });
-  byId("message-note").textContent =
-    to - from < characters.length
-      ? `Characters ${number(from)}–${number(to)} of ${number(characters.length)}.`
-      : "";
+  document.getElementById("matches").textContent = counts.length
+    ? `Showing only what has “${query.trim()}”. ${counts.join(". ")}.`
+    : `Nothing in this report has “${query.trim()}”, so the filter hides everything.`;
 }
 
-// Setting up
-
-function setTheme(dark) {
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  byId("theme").ariaPressed = dark;
+// Each entry of the history has its own filter, so that Back restores the box and the rows together.
+function setFilter(query) {
+  history.replaceState({ query }, "");
+  applyFilter(query);
 }
+const restoreFilter = () => applyFilter(history.state?.query ?? "");
 
-const labelStep = Math.ceil(columns.length / MOST_COLUMN_LABELS);
-for (let column = 0; column < columns.length; column += labelStep) {
-  const label = element("span", { title: `Generation ${columns[column]}` }, columns[column]);
-  byId("generations").append(overColumns(label, column, column));
-}
-
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.onchange = () => setTheme(prefersDark.matches);
-setTheme(prefersDark.matches);
-byId("theme").onclick = () => setTheme(document.documentElement.dataset.theme !== "dark");
-
-byId("filter").oninput = byId("fate").onchange = applyFilter;
-byId("filter").onkeydown = (event) => {
-  if (event.isComposing || !["ArrowDown", "Enter"].includes(event.key)) return;
-  event.preventDefault();
-  byId("rows").querySelector("button")?.focus();
-};
-byId("previous").onclick = () => { turnPage(-1); };
-byId("next").onclick = () => { turnPage(1); };
-byId("rows").onkeydown = moveFocus;
-byId("places").onchange = showPlace;
-byId("close").onclick = () => byId("detail").close();
-byId("show-unsourced")?.addEventListener("click", () => {
-  byId("filter").value = "";
-  byId("fate").value = "unsourced";
-  applyFilter();
+box.addEventListener("input", () => setFilter(box.value));
+document.getElementById("clear").addEventListener("click", () => {
+  setFilter("");
+  box.focus();
 });
-document.onkeydown = (event) => {
-  if (event.key !== "/" || event.target === byId("filter") || byId("detail").open) return;
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']:not(.skip)");
+  if (!link || !box.value) return;
   event.preventDefault();
-  byId("filter").focus();
-};
-applyFilter();
+  history.pushState({ query: "" }, "", link.hash);
+  applyFilter("");
+  location.replace(link.hash);
+});
+addEventListener("popstate", restoreFilter);
+addEventListener("pageshow", restoreFilter);
+document.getElementById("filtering").hidden = false;
+
+const theme = document.getElementById("theme");
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+const isDark = () => (document.documentElement.dataset.theme ?? (systemIsDark.matches && "dark")) === "dark";
+const showTheme = () => theme.setAttribute("aria-pressed", isDark());
+theme.addEventListener("click", () => {
+  document.documentElement.dataset.theme = isDark() ? "light" : "dark";
+  showTheme();
+});
+systemIsDark.addEventListener("change", showTheme);
+showTheme();
+theme.hidden = false;

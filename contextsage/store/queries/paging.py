@@ -46,6 +46,9 @@ _NOT_FAILED = codes.VALIDATION_STATUSES.encode_all(
     [ValidationStatus.PASSED, ValidationStatus.SKIPPED, ValidationStatus.DISABLED]
 )
 FAILED = compactions.c.validation_status.not_in(_NOT_FAILED)
+LOST = compactions.c.validation_status == codes.VALIDATION_STATUSES.encode(
+    ValidationStatus.FAILED_UNRECOVERED
+)
 
 
 class PageRequest:
@@ -108,6 +111,9 @@ class Filters:
     flagged: bool = False
     labels: Pairs = ()
     scope: Scope = EVERY_THREAD
+    lost: bool = False
+    producer: str | None = None
+    model: str | None = None
 
     def __post_init__(self) -> None:
         self.conditions()  # a bad argument is refused even where there is no store to ask
@@ -137,6 +143,12 @@ class Filters:
             conditions.append(FAILED)
         if self.flagged:
             conditions.append(FLAGGED)
+        if self.lost:
+            conditions.append(LOST)
+        if self.producer is not None:
+            conditions.append(compactions.c.producer == self.producer)
+        if self.model is not None:
+            conditions.append(compactions.c.model == self.model)
         return conditions
 
 

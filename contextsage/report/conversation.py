@@ -1,0 +1,225 @@
+"""Reads a thread as one numbered conversation, with each compaction in its place."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from contextsage.analysis.passages import read_passages
+from contextsage.errors import NotFoundError
+from contextsage.formats.messages import RENDERING_VERSION, render
+from contextsage.lineage import ThreadRecords
+from contextsage.pipeline.compose import narrative_span
+from contextsage.records import Compaction, CompactionKind, Finding, Mention, Source
+from contextsage.recovery.api import Recovery, reader_of
+from contextsage.recovery.locate import Wanted
+from contextsage.recovery.reader import _want_summaries
+from contextsage.recovery.results import MessageStatus, Recovered
+from contextsage.report.messages import Message, Veil
+from contextsage.report.quoting import Haystack, Quote, quote_around
+from contextsage.report.timeline import Step, build_timeline
+from contextsage.search.words import Span
+from contextsage.store import ProvenanceStore
+from contextsage.store.internal import RecordLog
+
+
+class Place(NamedTuple):
+    """Locates a value in a message. `text` is the rendering that `span` points into."""
+
+    message: Message
+    speaker: str
+    span: Span
+    text: str
+
+    @property
+    def words(self) -> str:
+        """Gives the value as it is spelled here. It is empty if the message cannot be shown."""
+        return self.text[slice(*self.span)]
+
+    @property
+    def quote(self) -> Quote:
+        """Quotes the value with its surroundings."""
+        return quote_around(self.text, [self.span])
+
+
+class SummaryText(NamedTuple):
+    """Holds the message that a compaction made, or why it cannot be shown."""
+
+    text: str = ""
+    narrative: Span = (0, 0)
+    """The model wrote this part. ContextSage appended what follows it."""
+    reason: str | None = None
+    is_altered: bool = False
+
+
+class Conversation:
+    """Holds a thread's messages and records. Without a `recovery`, no message has any text."""
+
+    def __init__(
+        self,
+        store: ProvenanceStore,
+        recovery: Recovery | None,
+        history: Sequence[Compaction],
+        records: ThreadRecords,
+        said: Sequence[Recovered],
+        aside: Sequence[Recovered],
+    ) -> None:
+        self.store, self.recovery, self.records = store, recovery, records
+        self.thread_id = history[0].thread_id
+        self.steps = build_timeline(history)
+        self.findings: Sequence[Finding] = store.findings(self.thread_id)
+        everything = [*said, *aside]
+        passages = read_passages(one.message for one in everything if one.message)
+        self.veil, unread = Veil(passages), iter(passages)
+        self.messages = [
+            Message(
+                number, one, next(unread) if one.message else None, self.veil, number > len(said)
+            )
+            for number, one in enumerate(everything, 1)
+        ]
+        self.main_line = self.messages[: len(said)]
+        self.by_id = {
+            name: one for one in reversed(self.messages) if (name := one.found.source.message_id)
+        }
+        self.by_source: dict[tuple[str, int], Message] = {}
+        """The key is the ID of a compaction that has the message as a source, and its position."""
+        self._summaries: dict[Step, SummaryText] = {}
+        self._details: dict[Step, Compaction] = {}
+        self._name_tools()
+        self._place_steps()
+
+    @property
+    def has_content(self) -> bool:
+        """Tells whether it was read with a source of content."""
+        return self.recovery is not None
+
+    @cached_property
+    def size(self) -> int:
+        """Estimates the bytes that it holds in memory."""
+        return sum(4 * len(one.passage.text if one.passage else "") + 4000 for one in self.messages)
+
+    @cached_property
+    def haystack(self) -> Haystack:
+        """Holds the texts of all messages, in order."""
+        return Haystack([message.text for message in self.messages])
+
+    def locate(self, mention: Mention) -> Place | None:
+        """Finds the place that a recorded mention points to."""
+        if (message := self.by_source.get((mention.summary_id, mention.position))) is None:
+            return None
+        text, version = message.text, self.records.by_id[mention.summary_id].rendering_version
+        if version != RENDERING_VERSION and message.found.message:
+            text = self.veil.cover(render(message.found.message, version), is_new=True)
+        speaker = message.speaker if mention.role is message.found.source.role else mention.role
+        return Place(message, speaker, (mention.start, mention.end), text)
+
+    def read_details(self, step: Step) -> Compaction:
+        """Returns a step's record with its must-keep and unsourced facts."""
+        if step not in self._details:
+            self._details[step] = self.store.compaction(step.record.summary_id, self.thread_id)
+        return self._details[step]
+
+    def read_summary(self, step: Step) -> SummaryText:
+        """Returns the message that a step made."""
+        return self.read_summaries([step])[0]
+
+    def read_summaries(self, steps: Iterable[Step]) -> list[SummaryText]:
+        """Returns the messages that the steps made, and looks for all of them in one search."""
+        steps = list(steps)
+        missing = [one for one in steps if one.has_text and one not in self._summaries]
+        if self.recovery and missing:
+            makers = [self.records.by_id[one.record.summary_id] for one in missing]
+            found = reader_of(self.recovery).find(_want_summaries(makers, self.records))
+            self._summaries |= {
+                step: self._prepare_summary(step, one)
+                for step, one in zip(missing, found, strict=True)
+            }
+        return [self._summaries.get(one, SummaryText()) for one in steps]
+
+    def _prepare_summary(self, step: Step, found: Recovered) -> SummaryText:
+        if found.message is None:
+            is_altered = found.status is MessageStatus.ALTERED
+            return SummaryText(reason=found.reason, is_altered=is_altered)
+        text = self.veil.cover(render(found.message, step.record.rendering_version), is_new=True)
+        is_fold = step.record.kind is CompactionKind.FOLD
+        return SummaryText(text, (0, len(text)) if is_fold else narrative_span(found.message))
+
+    def _name_tools(self) -> None:
+        tools: dict[str | None, str] = {}
+        for message in self.messages:
+            if passage := message.passage:
+                tools |= {call_id: tool for call_id, tool, _ in passage.calls}
+                message.tool = tools.get(passage.results[0][0]) if passage.results else None
+
+    def _place_steps(self) -> None:
+        own = {
+            (one.found.source.summary_id, one.found.source.position): one for one in self.messages
+        }
+        alike = {_identify(one.found.source): one for one in reversed(self.messages)}
+        on_main_line = {one.found.source.summary_id for one in self.main_line}
+        for summary_id, step in self.steps.items():
+            its = []
+            for source in self.records.by_id[summary_id].sources:
+                key = (summary_id, source.position)
+                if message := own.get(key) or alike.get(_identify(source)):
+                    self.by_source[key] = message
+                    its.append(message)
+            is_extraction = step.record.kind is CompactionKind.EXTRACTION
+            step.is_aside = bool(its) and summary_id not in on_main_line and not is_extraction
+            folds = (one for one in step.parents if one.record.kind is CompactionKind.FOLD)
+            its += (self.messages[number - 1] for fold in folds for number in fold.replaced)
+            step.replaced = sorted({message.number for message in its})
+            self._mark_replaced(step, its)
+
+    def _mark_replaced(self, step: Step, messages: Sequence[Message]) -> None:
+        for message in (one for one in messages if one.is_aside or not step.is_aside):
+            if step.record.kind is CompactionKind.FOLD:
+                message.shortened_by = message.shortened_by or step
+            elif step.replaces_history:
+                message.replaced_by = message.replaced_by or step
+        earlier = step
+        while not earlier.replaced and earlier.parents:  # it replaced nothing but a summary
+            earlier = earlier.parents[-1]
+        if earlier.replaced and step.record.kind is not CompactionKind.FOLD:
+            self.messages[earlier.replaced[-1] - 1].followed_by.append(step)
+
+
+def read_conversation(
+    store: ProvenanceStore, thread_id: str, recovery: Recovery | None
+) -> Conversation:
+    """Reads a thread, and raises `NotFoundError` if it has no records."""
+    # The messages are read first, since a summary is recorded before it is saved.
+    is_known = recovery is not None and bool(store.heads(thread_id=thread_id))
+    said = recovery.transcript(thread_id) if recovery and is_known else []
+    history, records = store.history(thread_id), ThreadRecords(RecordLog(store).records(thread_id))
+    if not (standing := [one for one in history if one.summary_id in records.by_id]):
+        raise NotFoundError(f"thread {thread_id!r} has no records")
+    if recovery is None:
+        said = list(map(_without_content, records.list_originals(records.list_last_known(""))))
+    wanted = _want_asides(records, said)
+    if recovery is None:
+        aside = [_without_content(one.source) for one in wanted]
+    else:
+        aside = reader_of(recovery).find(wanted)
+    return Conversation(store, recovery, standing, records, said, aside)
+
+
+def _want_asides(records: ThreadRecords, said: Sequence[Recovered]) -> list[Wanted]:
+    """Lists the replaced messages that the main line lacks: other branches' and subagents'."""
+    seen = {_identify(one.source) for one in said}
+    wanted = []
+    for record in records:
+        if record.superseded or record.kind is CompactionKind.EXTRACTION:
+            continue
+        for source in record.sources:
+            if not source.derived and (identity := _identify(source)) not in seen:
+                seen.add(identity)
+                wanted.append(Wanted(source, record))
+    return wanted
+
+
+def _identify(source: Source) -> Hashable:
+    return source.message_id or source.ordinal, source.digest
+
+
+def _without_content(source: Source) -> Recovered:
+    return Recovered(source=source, status=MessageStatus.UNAVAILABLE)

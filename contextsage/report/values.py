@@ -1,0 +1,251 @@
+"""Follows each fact of a thread: where it first appears, and what each compaction did with it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from contextsage._util.workers import stop_if_cancelled
+from contextsage.analysis.calls.effects import Effect, edits_file, find_path, judge_effect
+from contextsage.analysis.scan.tokens import find_whole
+from contextsage.analysis.types import SENTENCE_KINDS
+from contextsage.formats.fingerprints import normalize
+from contextsage.records import CompactionKind, Disposition, Fact, FactKind, Role
+from contextsage.recovery.actions.origins import list_values
+from contextsage.report.conversation import Conversation, Place
+from contextsage.report.quoting import Quote, quote_around
+from contextsage.report.timeline import Step
+from contextsage.report.wording import FACT_KINDS, FATES
+from contextsage.search.words import Span
+
+_KEY_BEFORE = re.compile(
+    r"""([^\W\d][\w.-]{0,39})\\?["']?[ ]?[:=][ ]?\[?(?:"[^"\n]{0,40}", ?){0,8}\\?["']?#?\Z"""
+)
+_BYTES_PER_VALUE = 1500
+_SHORTEST_DISTINCTIVE = 4  # a shorter value in an earlier turn is likely to be another thing
+_KEY_REACH = 200
+_SURROUNDINGS = 36
+_LONGEST_ARGUMENT = 300
+_CHANGE, _EDIT = "Passed to a call that changes something", "File that the agent edited"
+_IMPORTANCE = [
+    "Made up by a summary",
+    "Instruction",
+    "Correction",
+    "Given by the user",
+    _EDIT,
+    _CHANGE,
+    "Key value",
+    "Remark",
+]
+
+
+class Run(NamedTuple):
+    """Says that some compactions in a row did the same with a value."""
+
+    fate: str
+    first: Step
+    last: Step
+
+
+@dataclass(eq=False)
+class Value:
+    """Follows one fact through all the compactions."""
+
+    conversation: Conversation
+    fact_id: str
+    kind: FactKind
+    text: str = ""
+    """It is empty if no message or summary that has the value can be shown."""
+    is_key: bool = False
+    is_corrected: bool = False
+    use: str | None = None
+    """Says how a call that changes something used it."""
+    places: list[Place] = field(default_factory=list)
+    fates: dict[Step, str] = field(default_factory=dict)
+    invention: tuple[Step, Span] | None = None
+    """Locates it in the summary that had it before any message did."""
+
+    @cached_property
+    def origin(self) -> Place | None:
+        """Finds the first message that has it."""
+        if self.invention or not self.places:
+            return None
+        first = min(self.places, key=lambda place: place.message.number)
+        if first.speaker != Role.ASSISTANT or not self.text:
+            return first
+        # Not every value in a tool's output is indexed, so the agent may only be repeating one.
+        earlier = self._search(first.message.number - 1)
+        if len(self.text) < _SHORTEST_DISTINCTIVE:
+            before = self.conversation.messages[: first.message.number - 1]
+            turn = next((one.number for one in reversed(before) if one.spoken), 0)
+            earlier = (place for place in earlier if place.message.number >= turn)
+        return next(earlier, first)
+
+    def list_places(self) -> list[Place]:
+        """Lists the messages that have it, also those that no compaction has replaced."""
+        found = {place.message.number: place for place in (*self._search(None), *self.places)}
+        return [found[number] for number in sorted(found)]
+
+    def _search(self, before: int | None) -> Iterator[Place]:
+        words = "" if self.is_masked else self.text
+        for index, span in self.conversation.haystack.find(words, before):
+            if passage := (message := self.conversation.messages[index]).passage:
+                role = passage.role_at(span[0])
+                speaker = message.speaker if role is passage.role else role
+                yield Place(message, speaker, span, message.text)
+
+    @property
+    def is_masked(self) -> bool:
+        """Tells whether its text hides a secret, and so looks like that of any other."""
+        return self.kind is FactKind.SECRET
+
+    @property
+    def label(self) -> str | None:
+        """Gives the name that stands before it, as `price` does in `"price": 12.5`."""
+        for place in (self.origin, *self.places[:3]) if self.kind is FactKind.VALUE else ():
+            start = place.span[0] if place else 0
+            if place and (
+                key := _KEY_BEFORE.search(place.text[max(start - _KEY_REACH, 0) : start])
+            ):
+                return key[1]
+        return None
+
+    @property
+    def surroundings(self) -> Quote:
+        """Quotes the words around a number, which says nothing by itself."""
+        is_bare = self.text and not any(map(str.isalpha, self.text))
+        origin = self.origin if is_bare else None
+        return quote_around(origin.text, [origin.span], _SURROUNDINGS) if origin else []
+
+    @cached_property
+    def significance(self) -> str | None:
+        """Says why it matters, if anything shows that."""
+        if self.invention:
+            return _IMPORTANCE[0]
+        if self.kind is not FactKind.VALUE:
+            return FACT_KINDS[self.kind].words
+        if self.is_key and any(place.speaker == Role.USER for place in self.places):
+            return "Given by the user"
+        return self.use or ("Key value" if self.is_key else None)
+
+    @property
+    def rank(self) -> tuple[int, bool, bool, int]:
+        """Sorts the important first, then what people said, then what came up most often."""
+        known = self.significance in _IMPORTANCE
+        return (
+            _IMPORTANCE.index(self.significance or "") if known else len(_IMPORTANCE),
+            not self.is_key,
+            all(place.speaker != Role.USER for place in self.places),
+            -len(self.places) if self.kind is FactKind.VALUE and not known else 0,
+        )
+
+    @property
+    def runs(self) -> list[Run]:
+        """Lists its fates, with equal ones in a row joined."""
+        runs: list[Run] = []
+        for step, fate in self.fates.items():
+            goes_on = runs and runs[-1].last in step.parents
+            if goes_on and FATES[runs[-1].fate].words == FATES[fate].words:
+                runs[-1] = runs[-1]._replace(last=step)
+            else:
+                runs.append(Run(fate, step, step))
+        return runs
+
+    @property
+    def was_dropped(self) -> bool:
+        """Tells whether any compaction dropped it."""
+        return Disposition.DROPPED in self.fates.values()
+
+    @property
+    def was_kept(self) -> bool:
+        """Tells whether every compaction that was given it kept it."""
+        return all(FATES[fate].tone == "good" for fate in self.fates.values())
+
+
+class Values:
+    """Holds every fact of a thread, the important first."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.by_id: dict[str, Value] = {}
+        """A fact has an ID under each of the store's keys."""
+        self._by_text: dict[str, Value] = {}
+        self._held: dict[Step, list[Value]] = {}
+        steps = list(conversation.steps.values())
+        for step, summary in zip(steps, conversation.read_summaries(steps), strict=True):
+            stop_if_cancelled()
+            facts = conversation.store.facts(step.record.summary_id, conversation.thread_id)
+            recorded = [self._add(step, fact, summary.text) for fact in facts]
+            carried = list(self._follow_untracked(step, summary.text))
+            self._held[step] = [
+                one for one in (*recorded, *carried) if one.fates[step] != Disposition.DROPPED
+            ]
+        self._note_uses()
+        self.size = conversation.size + _BYTES_PER_VALUE * len(self.by_id)
+        self.all = sorted(dict.fromkeys(self.by_id.values()), key=lambda value: value.rank)
+
+    def dropped_by(self, step: Step) -> list[Value]:
+        """Lists what one compaction dropped, the important first."""
+        return [one for one in self.all if one.fates.get(step) == Disposition.DROPPED]
+
+    def _add(self, step: Step, fact: Fact, summary: str) -> Value:
+        places = list(filter(None, map(self.conversation.locate, fact.mentions)))
+        span = fact.summary_span
+        text = summary[slice(*span)] if span else next((p.words for p in places if p.words), "")
+        # A secret's mask, and the one value that stands for a change, do not identify their fact.
+        key = normalize(text) if fact.kind not in (FactKind.SECRET, FactKind.CONFLICT) else ""
+        key = "" if "•" in text else key
+        value = self.by_id.get(fact.fact_id) or self._by_text.get(key)
+        value = self.by_id[fact.fact_id] = value or Value(
+            self.conversation, fact.fact_id, fact.kind
+        )
+        if key:
+            self._by_text.setdefault(key, value)
+        if span and not (value.places or value.invention):
+            value.invention = step, span
+        value.text = value.text or text
+        value.is_key |= fact.must_keep
+        value.is_corrected |= fact.superseded
+        known = {place.message for place in value.places} if places else ()
+        value.places += (place for place in places if place.message not in known)
+        value.fates[step] = fact.disposition
+        return value
+
+    def _follow_untracked(self, step: Step, summary: str) -> Iterator[Value]:
+        """Gives a fate to what the step's parents held and its own record does not mention."""
+        if step.record.kind is CompactionKind.EXTRACTION:
+            return
+        flat = " ".join(summary.split())
+        for value in (one for parent in step.parents for one in self._held[parent]):
+            if step not in value.fates:
+                value.fates[step] = _judge_untracked(value, step, flat)
+                yield value
+
+    def _note_uses(self) -> None:
+        passages = (message.passage for message in self.conversation.messages)
+        for _, tool, arguments in (call for one in passages if one for call in one.calls):
+            if judge_effect(tool, arguments, None) is not Effect.CHANGE:
+                continue
+            if edits_file(tool, arguments):
+                if file := self._by_text.get(normalize(find_path(arguments) or "")):
+                    file.use = _EDIT
+                continue
+            for text in (str(leaf.value) for leaf in list_values(arguments)):
+                if len(text) <= _LONGEST_ARGUMENT and (value := self._by_text.get(normalize(text))):
+                    value.use = value.use or _CHANGE
+
+
+def _judge_untracked(value: Value, step: Step, summary: str) -> str:
+    if step.record.kind is CompactionKind.TRIM:
+        return Disposition.DROPPED
+    if not step.has_text:
+        return Disposition.UNKNOWN
+    if not (summary and value.text):
+        return "untracked"
+    words = " ".join(value.text.split()).removeprefix("#")
+    words = words.rstrip(".!。！") if value.kind in SENTENCE_KINDS else words
+    is_held = bool(words) and find_whole(summary, words, as_part=not words[0].isdigit()) >= 0
+    if is_held and value.invention and not value.places:
+        return Disposition.UNSOURCED
+    return "held" if is_held else Disposition.DROPPED

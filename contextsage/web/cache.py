@@ -1,0 +1,207 @@
+"""Keeps the results of slow reads in memory, and runs the slowest while pages are served.
+
+A key must hold all that decides who may see its result. A stamp says whether it is still current.
+"""
+
+import asyncio
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from contextsage._util.steps import arun
+from contextsage._util.workers import Job, Workers
+from contextsage.web.failures import describe_failure
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 1.0
+"""A page waits this long for a check, and is then sent without it."""
+LONGEST_LIFE_SECONDS = 600.0
+MOST_ENTRIES = 200
+MOST_BYTES = 500_000_000
+
+_BACKGROUND_JOBS = 4
+_FOREGROUND_JOBS = 8
+_CLOSING_SECONDS = 10
+
+
+class Key(NamedTuple):
+    """Names a result. `thread_id` is None for one about many threads."""
+
+    scope: Hashable
+    thread_id: str | None
+    name: Hashable
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    """Holds the latest result, if there is one yet."""
+
+    value: T | None = None
+    error: str | None = None
+    as_of: datetime | None = None
+    is_pending: bool = False
+    """Says whether a newer one is being worked out."""
+
+
+@dataclass
+class _Entry:
+    answer: Answer[Any] = field(default_factory=Answer)
+    stamp: Hashable = None
+    seconds: float = 0.0
+    finished_at: float = 0.0
+    task: "asyncio.Task[Any] | None" = None
+    task_stamp: Hashable = None
+    started_at: float = 0.0
+    is_background: bool = False
+
+    @property
+    def is_running(self) -> bool:
+        return self.task is not None and not self.task.done()
+
+    def is_current(self, stamp: Hashable) -> bool:
+        age = time.monotonic() - self.finished_at
+        return (
+            self.answer.as_of is not None and self.stamp == stamp and age < lifetime(self.seconds)
+        )
+
+
+def lifetime(seconds: float) -> float:
+    """Says for how long to reuse a result that took `seconds`. No stamp shows tampering.
+
+    What is quick is as good as never reused: 0.1 s gives 1 s, and 1 s gives 100 s.
+    """
+    return min(100 * seconds**2, LONGEST_LIFE_SECONDS)
+
+
+class Cache:
+    """Belongs to one application, and is used from its event loop alone."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[Key, _Entry] = OrderedDict()
+        self._erasures: int | None = None
+        self._foreground = Workers("explorer", _FOREGROUND_JOBS)
+        self._background = Workers("explorer-check", _BACKGROUND_JOBS)
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._busy: set[threading.Thread] = set()
+
+    async def fetch(self, key: Key, stamp: Hashable, compute: Callable[[], T]) -> T:
+        """Returns the current result, and waits for it if need be. Errors are not kept."""
+        entry = self._open(key)
+        if entry.is_current(stamp):
+            current: T = entry.answer.value  # type: ignore[assignment]
+            return current
+        if not (entry.task and entry.is_running and entry.task_stamp == stamp):
+            entry.task = self._start(entry, stamp, compute)
+        result: T = await asyncio.shield(entry.task)
+        return result
+
+    async def poll(
+        self, key: Key, stamp: Hashable, compute: Callable[[], T], deadline: float
+    ) -> Answer[T]:
+        """Returns the latest result, and starts on a newer one unless that is current.
+
+        It waits for that until the monotonic `deadline`, unless it is known to take longer.
+        """
+        entry = self._open(key)
+        entry.is_background = True
+        if not (entry.is_current(stamp) or entry.is_running):
+            entry.task = self._start(entry, stamp, compute)
+        if entry.task and entry.is_running and entry.seconds < PATIENCE_SECONDS:
+            until = min(deadline, entry.started_at + PATIENCE_SECONDS)
+            await asyncio.wait([entry.task], timeout=max(until - time.monotonic(), 0))
+        return replace(entry.answer, is_pending=entry.is_running)
+
+    def peek(self, key: Key) -> Answer[Any]:
+        """Returns the latest result, and starts nothing."""
+        self._evict()
+        entry = self._entries.get(key, _Entry())
+        return replace(entry.answer, is_pending=entry.is_running)
+
+    def note_erasures(self, count: int) -> None:
+        """Forgets everything if a thread has been erased since the last call."""
+        if count != self._erasures:
+            self._erasures = count
+            for key in list(self._entries):
+                self._drop(key)
+
+    def forget(self, scope: Hashable, thread_id: str | None) -> None:
+        """Forgets the finished results of one thread, or those about all of a scope's."""
+        for key, entry in list(self._entries.items()):
+            if key[:2] == (scope, thread_id) and not entry.is_running:
+                self._drop(key)
+
+    async def close(self) -> None:
+        """Stops all work and waits for that, so that the databases can then be closed."""
+        self._entries.clear()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for thread in list(self._busy):
+            await asyncio.to_thread(thread.join, _CLOSING_SECONDS)
+
+    def _open(self, key: Key) -> _Entry:
+        self._evict()
+        entry = self._entries.setdefault(key, _Entry())
+        self._entries.move_to_end(key)
+        return entry
+
+    def _start(
+        self, entry: _Entry, stamp: Hashable, compute: Callable[[], T]
+    ) -> "asyncio.Task[T | None]":
+        entry.task_stamp, entry.started_at = stamp, time.monotonic()
+        task = asyncio.create_task(self._run(entry, stamp, compute))
+        self._tasks.add(task)
+        task.add_done_callback(self._finish)
+        return task
+
+    def _finish(self, task: "asyncio.Task[Any]") -> None:
+        self._tasks.discard(task)
+        with suppress(asyncio.CancelledError):
+            task.exception()  # or else asyncio would log its text, if the request has gone
+        self._evict()
+        task.get_loop().call_later(LONGEST_LIFE_SECONDS, self._evict)
+
+    async def _run(self, entry: _Entry, stamp: Hashable, compute: Callable[[], T]) -> T | None:
+        as_of, seconds = datetime.now(UTC), 0.0
+
+        def work() -> T:
+            nonlocal seconds
+            self._busy.add(threading.current_thread())
+            started = time.monotonic()
+            try:
+                return compute()
+            finally:
+                seconds = time.monotonic() - started
+                self._busy.discard(threading.current_thread())
+
+        workers = self._background if entry.is_background else self._foreground
+        try:
+            answer = Answer(await arun(workers.run(Job(work))), as_of=as_of)
+        except Exception as error:
+            if not entry.is_background:
+                raise
+            answer = Answer(error=describe_failure(error), as_of=as_of)
+        entry.answer, entry.stamp, entry.seconds = answer, stamp, seconds
+        entry.finished_at = time.monotonic()
+        return answer.value
+
+    def _evict(self) -> None:
+        """Drops what is too old, and then the least recently used until the rest fits."""
+        oldest, total = time.monotonic() - LONGEST_LIFE_SECONDS, 0
+        for rank, (key, entry) in enumerate(reversed(list(self._entries.items()))):
+            total += getattr(entry.answer.value, "size", 0)
+            is_old = entry.finished_at <= oldest and entry.answer.as_of and not entry.is_running
+            if is_old or rank >= MOST_ENTRIES or (rank and total > MOST_BYTES):
+                self._drop(key)
+
+    def _drop(self, key: Key) -> None:
+        entry = self._entries.pop(key)
+        if entry.task and entry.is_background:
+            entry.task.cancel()
+            entry.answer = Answer()

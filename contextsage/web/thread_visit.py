@@ -1,0 +1,128 @@
+"""Reads one thread for a request, through the cache."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, Self, TypeVar
+
+from starlette.responses import HTMLResponse
+
+from contextsage.errors import CheckpointError, NotFoundError, StoreKeyError
+from contextsage.recovery.api import Recovery, reader_of
+from contextsage.report.calls import Calls, read_activity
+from contextsage.report.conversation import Conversation, read_conversation
+from contextsage.report.integrity import Integrity, check_integrity
+from contextsage.report.values import Values
+from contextsage.sources.base import Pointer
+from contextsage.store import ProvenanceStore
+from contextsage.web.cache import Answer
+from contextsage.web.failures import describe_failure
+from contextsage.web.visit import Visit
+
+T = TypeVar("T")
+
+
+class _State(NamedTuple):
+    era: Hashable
+    """Changes when the thread is erased, or a source loses or withholds it. Results end with it."""
+    stamp: Hashable
+    """Changes with each new record and each new message."""
+
+
+class Reading(NamedTuple):
+    """Holds a conversation, and why it has no content although there is a source of that."""
+
+    conversation: Conversation
+    failure: str | None = None
+
+    @property
+    def size(self) -> int:
+        """Estimates its bytes, for the cache."""
+        return self.conversation.size
+
+
+def read_what_is_there(
+    store: ProvenanceStore, thread_id: str, recovery: Recovery | None
+) -> Reading:
+    """Reads a conversation, and falls back on its records if its messages cannot be read."""
+    try:
+        return Reading(read_conversation(store, thread_id, recovery))
+    except (CheckpointError, StoreKeyError) as error:
+        return Reading(read_conversation(store, thread_id, None), describe_failure(error))
+
+
+class ThreadVisit:
+    """Is made only for a thread that the visit's scope sees at this moment."""
+
+    def __init__(self, visit: Visit, thread_id: str, state: _State, reading: Reading) -> None:
+        self.visit, self.thread_id, self._state = visit, thread_id, state
+        self.conversation, self._failure = reading
+        self.to = visit.links.of(thread_id)
+
+    @classmethod
+    async def open(cls, visit: Visit, thread_id: str | None = None) -> Self:
+        """Reads the conversation, by default the one that the address names."""
+        name = visit.required("id") if thread_id is None else thread_id
+        try:
+            state = await visit.run(lambda: _read_state(visit, name))
+        except NotFoundError:
+            visit.cache.forget(visit.overview.scope, name)
+            raise
+        reading = await visit.cache.fetch(
+            visit.key(name, ("conversation", state.era)),
+            state.stamp,
+            lambda: read_what_is_there(visit.store, name, visit.recovery),
+        )
+        return cls(visit, name, state, reading)
+
+    async def fetch(self, name: Hashable, work: Callable[[], T]) -> T:
+        """Waits for something that is worked out from this very reading of the conversation."""
+        key = self.visit.key(self.thread_id, (name, self._state.era))
+        return await self.visit.cache.fetch(key, self.conversation, work)
+
+    async def poll(self, name: Hashable, work: Callable[[], T]) -> Answer[T]:
+        """Gives the latest result of slow work on the thread."""
+        state = self._state
+        return await self.visit.poll(self.thread_id, (name, state.era), state.stamp, work)
+
+    async def read_values(self) -> Values:
+        """Reads all the thread's facts."""
+        return await self.fetch("values", lambda: Values(self.conversation))
+
+    async def poll_calls(self) -> Answer[Calls]:
+        """Reads the calls on all branches. Without content, the answer stays empty."""
+        if (recovery := self.conversation.recovery) is None:
+            return Answer()
+        found = await self.poll("activity", lambda: read_activity(recovery, self.thread_id))
+        calls = None
+        if (activity := found.value) is not None:
+            calls = await self.visit.run(lambda: Calls(self.conversation, activity))
+        return Answer(calls, found.error, found.as_of, found.is_pending)
+
+    async def poll_integrity(self) -> Answer[Integrity]:
+        """Verifies the thread's records and messages."""
+        visit, name, recovery = self.visit, self.thread_id, self.conversation.recovery
+        return await self.poll(
+            ("integrity", recovery is None),
+            lambda: check_integrity(visit.store, recovery, name, visit.list_heads(name)),
+        )
+
+    async def show(self, template: str, **values: Any) -> HTMLResponse:
+        """Renders one of the thread's pages."""
+        return await self.visit.show(
+            template, to=self.to, conversation=self.conversation, failure=self._failure, **values
+        )
+
+
+def _read_state(visit: Visit, thread_id: str) -> _State:
+    heads = visit.store.heads(thread_id=thread_id)
+    if not heads:
+        raise NotFoundError(
+            "no conversation with this ID has a record here. It may never have been summarized, "
+            "or it was erased"
+        )
+    try:
+        sources = reader_of(visit.recovery).sources_of(thread_id) if visit.recovery else ()
+        latest = [source.load(thread_id, Pointer("", None)) for source in sources]
+    except CheckpointError:
+        latest = []
+    ends = tuple(one and (one.pointer, len(one.messages)) for one in latest)
+    return _State((heads[0].chain_id, tuple(map(bool, ends))), (heads[0].hash, ends))

@@ -1,0 +1,1 @@
+"""Holds the explorer's views. Each takes a `Visit` and returns a response."""

@@ -1,0 +1,252 @@
+"""Each view, read over HTTP from a real server."""
+
+import asyncio
+import re
+from datetime import timedelta
+
+import httpx
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+from contextsage import ProvenanceStore, Recovery
+from contextsage.web import create_app
+from tests.recovery.agents import Chat
+from tests.shop import FAREWELL, RULE, file_a_return
+from tests.store.builders import KEY, START, edit, entry, fact, finding, record
+from tests.support import order_turns, thread
+from tests.web.serving import links_in, text_of
+
+RETURN = "return-1"
+
+
+def listed(text):
+    return re.findall(r"chat-\d+", text.split("Last summarized")[-1])
+
+
+def link_to(response, view):
+    return next(one for one in links_in(response) if one.startswith(view))
+
+
+@pytest.fixture
+def many(database_url):
+    """Thirty threads, one a day. Every third has a finding, and every fifth lost a rule."""
+    with ProvenanceStore(database_url, key=KEY) as store:
+        for number in range(30):
+            is_lost = number % 5 == 0
+            its = entry(
+                f"s{number}",
+                f"chat-{number}",
+                created_at=START + timedelta(days=number),
+                labels={"tenant": "odd" if number % 2 else "even"},
+                producer="codex" if number < 4 else "langmem",
+                model=f"model-{number % 3}",
+                findings=[] if number % 3 else [finding("FAKE-7001")],
+                facts=[fact("Never do it.", 0, kind="instruction", must_keep=is_lost)],
+                validation_status="failed_unrecovered" if is_lost else "passed",
+            )
+            record(store, its)
+        yield store
+
+
+def test_the_overview_counts_filters_and_pages_on_each_database(explore, many):
+    client = explore(store=many)
+    first = client.open("/")
+    text = text_of(first)
+    assert "30 summaries in 30 conversations" in text
+    assert "10 Made-up or wrong statements" in text and "6 Instructions dropped" in text
+    assert "model-0 10 10 10 (100%)" in text and "4 Jan 2025 1 1" in text
+    following = listed(client.read(link_to(first, "/?cursor")))
+    assert listed(text) + following == [f"chat-{number}" for number in reversed(range(30))]
+
+    for filters, expected in [
+        ({"label": "tenant=odd", "producer": "codex"}, [3, 1]),
+        ({"from": "2025-01-03", "to": "2025-01-05"}, [4, 3, 2]),
+        ({"model": "model-1", "show": "losses"}, [25, 10]),
+        ({"producer": "codex", "show": "findings"}, [3, 0]),
+    ]:
+        assert listed(client.read("/", **filters)) == [f"chat-{one}" for one in expected]
+    assert "No conversation matches the filters" in client.read("/", label="tenant=none")
+    assert re.findall(r"chat-\d+", client.read("losses", label="tenant=odd")) == [
+        f"chat-{one}" for one in (25, 15, 5)
+    ]
+    scoped = explore(store=many, authorize=lambda _: {"tenant": "odd"})
+    assert listed(scoped.read("/", show="losses")) == ["chat-25", "chat-15", "chat-5"]
+
+
+def test_the_overview_says_how_far_it_looked_in_a_large_store(explore, store, monkeypatch):
+    saver = InMemorySaver()
+    for name in ("old", "new"):
+        recovery = file_a_return(store, name, saver)
+    for limit in ("MOST_SWEPT", "MOST_RECORDS_COMPARED", "MOST_RECORDS_VERIFIED"):
+        monkeypatch.setattr(f"contextsage.web.views.overview.{limit}", 1)
+    client = explore(recovery)
+    overview = client.open("/")
+    assert "Covers the latest 1 conversation" in text_of(overview)
+    assert "Not checked yet" in text_of(overview) and "Unchanged" not in text_of(overview)
+    assert client.read(link_to(overview, "/uses")).count("gift_card_7100999 to") == 2
+    assert "Covers the 4 records" in client.read("integrity")
+    assert "Covers the 4 records" in client.read("/")
+
+
+def test_an_empty_store_says_so(explore):
+    client = explore()
+    assert "No conversation has a record yet" in client.read("/")
+    assert "No record has that" in text_of(client.search("ORD-1001"))
+
+
+def test_a_long_thread_is_paged_and_every_message_has_an_address(explore, store):
+    chat = Chat(store)
+    for start in (0, 15):
+        chat.tell(*order_turns(15, start))
+    client, numbers, address = explore(chat.recovery), [], "/thread?id=t"
+    while address:
+        page = client.open(address)
+        numbers += map(int, re.findall(r'<article[^>]* id="m(\d+)"', page.text))
+        following = re.search(r'rel="next" href="([^"#]+)', page.text)
+        address = following and following[1].replace("&amp;", "&")
+    assert numbers == list(range(1, len(chat.recovery.transcript("t")) + 1))
+    assert "Messages 101–130 of 130" in client.read("thread/find", id="t", at=101)
+    assert "It has shipped" not in client.read("thread", id="t", show="user").split("Messages")[1]
+
+
+def test_what_the_agent_had_is_read_from_the_saved_history(explore, store):
+    client = explore(file_a_return(store))
+    early, late = (client.read("thread/message", id=RETURN, at=at) for at in (4, 9))
+    assert "It had messages 1–3 in full" in early and "no longer had" not in early
+    assert "at its next reply, message 10" in late and "saved at that moment" in late
+    assert "It no longer had messages 1–8" in late and "gift_card_7100999" in late
+    assert RULE not in late
+
+
+def test_where_no_history_was_saved_the_records_say_what_the_agent_had(explore, store):
+    chat = Chat(store)
+    chat.tell("Hello.")
+    chat.tell("Again.")
+    client = explore(chat.recovery)
+    # Both came as input. The first was kept by the summary, and so was written before it.
+    kept, later = (client.read("thread/message", id="t", at=at) for at in (4, 8))
+    assert "worked out from the records" in kept and "It had messages 1–3 in full" in kept
+    assert "It no longer had messages 1–3" in later and "It had messages 4–7 in full" in later
+
+
+def test_a_values_life_has_its_origin_its_fates_and_its_calls(explore, store):
+    client = explore(file_a_return(store))
+    life = client.read(link_to(client.search("8830127745"), "/thread/value"))
+    assert "item_id 8830127745" in life and "From a tool, message 3" in life
+    assert "Dropped Summary 1" in life and "Called return_items" in life
+
+
+def test_the_search_finds_words_tools_summaries_and_ids(explore, store):
+    client = explore(file_a_return(store))
+    assert "Message 7 from the user" in text_of(client.search("flickering", id=RETURN))
+    assert "Message 10 from the agent" in text_of(client.search("return_items", id=RETURN))
+    assert "Summary 2" in text_of(client.search("refund goes", id=RETURN))
+    assert FAREWELL in text_of(client.search("label way"))
+    assert "Made up by a summary" in text_of(client.search("Was gift_card_7100999 real?"))
+    assert "the ID of the conversation" in text_of(client.search(RETURN))
+    assert "No message or summary has" in text_of(client.search('"(*', id=RETURN))
+
+
+def test_the_search_finds_no_secret(explore, store):
+    chat = Chat(store)
+    chat.tell("My password is Tr0ub4dor-xk.", AIMessage("I typed Tr0ub4dor-xk."))
+    client = explore(chat.recovery)
+    assert "No message or summary has" in text_of(client.search("Tr0ub4dor-xk", id="t"))
+    assert not any("Tr0ub4dor" in one.text for one in client.crawl().values())
+
+
+def test_without_content_every_page_works_and_says_what_it_cannot_show(explore, store):
+    file_a_return(store)
+    client = explore()
+    pages = {address: one for address, one in client.crawl().items() if "report" not in address}
+    assert len(pages) > 30
+    for address, page in pages.items():
+        assert page.status_code == 200 and "W4417230" not in page.text
+        assert "/thread" not in address or "The messages are not available" in page.text
+    assert "In a message from the user" in text_of(client.search("#W4417230"))
+
+
+def test_a_source_that_fails_or_a_wrong_key_leaves_the_records_to_be_read(explore, store):
+    with SqliteSaver.from_conn_string("checkpoints.db") as saver:
+        recovery = file_a_return(store, saver=saver)
+    assert "Could not read the checkpointer" in explore(recovery).read("thread", id=RETURN)
+    with ProvenanceStore(store.location, key="not the key of this store") as keyless:
+        text = explore(Recovery(keyless, InMemorySaver()), keyless).read("thread/checks", id=RETURN)
+    assert "key is missing or wrong" in text and "Unchanged" not in text
+
+
+async def test_an_async_checkpointer_on_the_servers_own_loop_can_be_read(store):
+    with SqliteSaver.from_conn_string("checkpoints.db") as saver:
+        await asyncio.to_thread(file_a_return, store, saver=saver)
+    async with AsyncSqliteSaver.from_conn_string("checkpoints.db") as saver:
+        app = create_app(store, Recovery(store, saver), authorize=lambda _: {})
+        async with (
+            app.router.lifespan_context(app),
+            httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test") as client,
+        ):
+            assert FAREWELL in (await client.get("/thread", params={"id": RETURN})).text
+
+
+@pytest.mark.parametrize("name", ["a/../b?c=d&e#f", "..", " é 😀 ", "%2F+", '"\r\n'])
+def test_any_thread_id_has_an_address(explore, store, name):
+    record(store, entry("s/1", name))
+    pages = explore().crawl()
+    assert {one.status_code for one in pages.values()} == {200}
+    assert any("/thread/summary?" in address for address in pages)
+
+
+def test_bad_input_gets_a_clear_error(explore, store):
+    client = explore(file_a_return(store))
+    summary = f"thread/summary?id={RETURN}&summary={store.history(RETURN)[0].summary_id}"
+    for address, status, said in [
+        ("nowhere", 404, "no page at this address"),
+        ("thread", 400, "lacks its “id”"),
+        ("thread?id=nobody", 404, "never have been summarized"),
+        (f"thread?id={RETURN}&page=0", 400, "whole number from 1"),
+        (f"thread?id={RETURN}&page={'9' * 5000}", 400, "whole number from 1"),
+        (f"thread?id={RETURN}&page=2", 404, "the last is 1"),
+        (f"thread?id={RETURN}&at=99", 404, "the last is 12"),
+        (f"thread?id={RETURN}&show=x", 400, "must be one of"),
+        (f"{summary}&sentence=9", 404, "no sentence 9"),
+        (f"thread/summary?id={RETURN}&summary=x", 404, "no record of that summary"),
+        (f"thread/value?id={RETURN}&fact=x", 404, "has that value"),
+        ("/?from=yesterday", 400, "must be a date"),
+        ("/?to=9999-12-31", 400, "must be a date"),
+        ("/?label=tenant", 400, "as in tenant=acme"),
+        ("/?model=%00", 400, "no name can have"),
+        ("/?cursor=x", 400, "Cursor"),
+        ("search?s=é", 404, "search again"),
+    ]:
+        response = client.open(address)
+        assert (response.status_code, said in text_of(response)) == (status, True), address
+    assert client.post("search", data={"q": "word " * 100_000}).status_code == 400
+    assert client.delete("/").status_code == 405
+
+
+def test_the_cache_follows_new_messages_and_erasure(explore, store, lasting_cache):
+    chat = Chat(store, trigger=("messages", 5), keep=("messages", 1))
+    chat.tell("About ORD-1001.", summary="It is under RF-88231.")
+    client = explore(chat.recovery)
+    assert "RF-88231" in client.read("/") and "ORD-1001" in client.read("thread", id="t")
+    chat.agent.invoke({"messages": ["One more thing."]}, thread())
+    assert len(store.history("t")) == 1 and "One more thing." in client.read("thread", id="t")
+
+    chat.saver.delete_thread("t")
+    assert "ORD-1001" not in client.get("thread?id=t").text
+    store.forget("t")
+    assert client.open("thread", id="t").status_code == 404
+    assert "RF-88231" not in client.get("/").text
+    chat.tell("A new beginning.")
+    assert "ORD-1001" not in client.read("thread", id="t")
+
+
+def test_a_kept_check_names_its_time_and_can_be_made_again(explore, store, lasting_cache):
+    client = explore(file_a_return(store))
+    assert re.search(r"Unchanged.*Checked \d+ \w+ \d+, [\d:]{8} UTC", client.read("integrity"))
+    edit(f"sqlite:///{store.location}", "UPDATE contextsage_compactions SET input_tokens = 1")
+    assert "Changed since" not in client.read("integrity")
+    assert "Changed since they were recorded" in client.read(client.post("integrity").url)
+    assert "Something was changed or removed" in client.read("/")
