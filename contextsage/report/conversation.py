@@ -12,7 +12,6 @@ from contextsage.pipeline.compose import narrative_span
 from contextsage.records import Compaction, CompactionKind, Finding, Mention, Source
 from contextsage.recovery.api import Recovery, reader_of
 from contextsage.recovery.locate import Wanted
-from contextsage.recovery.reader import _want_summaries
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.report.messages import Message, Veil
 from contextsage.report.quoting import Haystack, Quote, quote_around
@@ -128,7 +127,7 @@ class Conversation:
         missing = [one for one in steps if one.has_text and one not in self._summaries]
         if self.recovery and missing:
             makers = [self.records.by_id[one.record.summary_id] for one in missing]
-            found = reader_of(self.recovery).find(_want_summaries(makers, self.records))
+            found = reader_of(self.recovery).read_summaries(makers, self.records)
             self._summaries |= {
                 step: self._prepare_summary(step, one)
                 for step, one in zip(missing, found, strict=True)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
@@ -16,10 +15,6 @@ from contextsage.report import wording
 from contextsage.report.chart import Chart, Column, lay_out_chart
 from contextsage.report.quoting import quote_around, split_opening
 from contextsage.report.timeline import Step, list_runs
-
-# Controls would be invisible, and an override could make one text pass for another.
-_UNSHOWABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
-_FIRST_CONTROL_PICTURE = 0x2400
 
 
 class Renderer:
@@ -39,7 +34,8 @@ class Renderer:
         """Returns a page that any encoder can write."""
         page = self._environment.get_template(template)
         html = page.render(style=Markup(self._style), script=Markup(self._script), **values)
-        return _UNSHOWABLE.sub(_picture_character, html)
+        # A message or an ID can hold a lone surrogate, which no file can.
+        return html.encode("utf-8", "replace").decode()
 
 
 @cache
@@ -78,11 +74,6 @@ def _chart_sizes(steps: Iterable[Step]) -> Chart:
 def _format_time(moment: datetime, *, seconds: bool = False) -> str:
     moment = moment.astimezone(UTC)
     return f"{moment.day} {moment:%b %Y, %H:%M}{f':{moment:%S}' if seconds else ''} UTC"
-
-
-def _picture_character(found: re.Match[str]) -> str:
-    code = ord(found[0])
-    return chr(_FIRST_CONTROL_PICTURE + code) if code < ord(" ") else "\N{REPLACEMENT CHARACTER}"
 
 
 def _read_asset(package: str, name: str) -> str:

@@ -1,6 +1,5 @@
 """Holds the `report` command."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Option
 
 from contextsage.cli import files, options
 from contextsage.cli.commands.audit import check_output_is_free, read_heads
-from contextsage.cli.content import recovery_from
+from contextsage.cli.content import ExplicitPlaces
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.stores import choose_thread, open_existing_store
@@ -27,28 +26,20 @@ def report(
     heads_file: HeadsFile = None,
     label: options.Label = None,
     db: options.Db = None,
-    # A report gets sent to others, so no variable in the environment may put content into it.
-    checkpoints: Annotated[
-        str | None,
-        Option(
-            "--checkpoints",
-            metavar="URL",
-            help="Include the summaries and messages from this checkpoint database.",
-        ),
-    ] = None,
-    storage: options.ExplicitStorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    # A report gets sent to others, so no variable in the environment may put content into it.
+    places: ExplicitPlaces,
 ) -> ExitCode:
     """Write a thread's audit report as one self-contained HTML file."""
     check_output_is_free(output, as_json)
     heads = [] if heads_file is None else read_heads(heads_file)
-    holds_content = checkpoints is not None or storage is not None
+    holds_content = places.are_given
     with open_existing_store(db, label) as store:
         from contextsage.report import render_report
 
         thread = choose_thread(store, thread, "`report THREAD`")
-        opened = recovery_from(store, checkpoints, storage) if holds_content else nullcontext()
-        with opened as recovery:
+        with places.open_if_given(store) as recovery:
             page = render_report(store, thread, recovery, heads=heads)
     with files.open_output(output) as file:
         file.writelines(page.splitlines(keepends=True))

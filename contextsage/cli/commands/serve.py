@@ -10,7 +10,7 @@ from typer import Option
 from contextsage.cli import options
 from contextsage.cli.commands.audit import read_heads
 from contextsage.cli.commands.report import HeadsFile
-from contextsage.cli.content import DEMO_CHECKPOINTS, recovery_from
+from contextsage.cli.content import DEMO_CHECKPOINTS, Places
 from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.stores import open_existing_store
@@ -48,16 +48,16 @@ def serve(
     heads_file: HeadsFile = None,
     label: options.Label = None,
     db: options.Db = None,
-    checkpoints: options.CheckpointsUrl = None,
-    storage: options.StorageUrl = None,
     as_json: options.AsJson = False,
+    *,
+    places: Places,
 ) -> ExitCode:
     """Explore the threads in a browser. Nothing can be changed from there."""
     heads = [] if heads_file is None else read_heads(heads_file)
-    has_content = checkpoints is not None or storage is not None or DEMO_CHECKPOINTS.exists()
+    has_content = places.are_given or DEMO_CHECKPOINTS.exists()
     with (
         open_existing_store(db, label) as store,
-        recovery_from(store, checkpoints, storage) if has_content else nullcontext() as recovery,
+        places.open(store) if has_content else nullcontext() as recovery,
         _listen(host, port) as listener,
     ):
         import uvicorn
@@ -113,6 +113,8 @@ def _announce(link: str, has_content: bool, as_json: bool) -> None:
         terminal.say("Open this link in a browser. Whoever has it can read all that is shown.")
         terminal.say(link)
         if not has_content:
-            terminal.say("No messages are shown. For those, add --checkpoints or --storage.")
+            terminal.say(
+                "No messages are shown. For those, add --checkpoints, --storage or --logs."
+            )
         terminal.say("Press Ctrl+C to stop.")
     sys.stdout.flush()
