@@ -58,7 +58,7 @@ class Haystack:
         self._starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
 
     def find(self, value: str, before: int | None = None) -> Iterator[tuple[int, Span]]:
-        """Yields the index of each text that has the whole value in any case, and its first span."""
+        """Yields the index of each text that has the whole value, in any case, and its span."""
         whole, starts, at, value = self._whole, self._starts, 0, lower_in_place(value)
         limit = starts[-1 if before is None else before]
         while value and (at := whole.find(value, at, limit)) >= 0:
