@@ -1,13 +1,13 @@
 """Works out from a thread's records which original messages lie behind its history."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from langchain_core.messages import BaseMessage
 
 from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.making import MARKING_PRODUCERS
 from contextsage.formats.marks import is_derived, ordinals_of
-from contextsage.formats.messages import canonical_bytes, role_of
+from contextsage.formats.messages import as_summary, canonical_bytes, list_forms, role_of
 from contextsage.records import Compaction, CompactionKind, Location, Role, Source, TriggerReason
 
 Identity = str | bytes
@@ -24,6 +24,8 @@ class ThreadRecords:
     def __init__(self, records: Iterable[Compaction]) -> None:
         self.by_id: dict[str, Compaction] = {}
         self._by_digest: dict[str, Compaction] = {}
+        self._unmarked: dict[str, Compaction] = {}
+        self._has_live_summary = False
         self._replaced: dict[str, list[Source]] = {}
         for record in records:
             self.add(record)
@@ -38,6 +40,9 @@ class ThreadRecords:
         """Takes in a record that was just written."""
         self.by_id[record.summary_id] = record
         self._by_digest[record.summary_digest] = record
+        if record.kind is CompactionKind.SUMMARY and is_detached(record):
+            self._unmarked[record.summary_digest] = record
+            self._has_live_summary |= not record.backfilled
         for source in record.sources:
             self._replaced.setdefault(source.digest, []).append(source)
 
@@ -45,20 +50,40 @@ class ThreadRecords:
         """Returns the record that made a summary or a fold. One without an ID goes by digest."""
         return self.by_id.get(message_id) if message_id else self._by_digest.get(digest)
 
-    def find_unmarked(self, source: Source) -> Compaction | None:
-        """Returns the record that made a summary which looks like an ordinary message."""
-        record = self.by_id.get(source.message_id or "")
-        if record is None or record.summary_digest != source.digest:
-            # It may have got its ID later, or have one that an earlier message had.
-            is_reply = source.role is Role.ASSISTANT and source.message_id and not record
-            record = None if is_reply else self._by_digest.get(source.digest)
-        is_summary = record and record.kind is CompactionKind.SUMMARY and is_detached(record)
-        return record if is_summary else None
+    def mark_summaries(
+        self, history: Sequence[BaseMessage], keys: KeySet | None
+    ) -> dict[int, BaseMessage]:
+        """Finds, by position, the messages that only a detached record shows to be summaries.
 
-    def find_replaced(self, live: Source, checkpoint_id: str | None = None) -> Source | None:
-        """Returns a standing record's description of a message, if it can that checkpoint's."""
+        Each is given as it was recorded: marked, and under the ID of its record.
+        """
+        if not (keys and self._unmarked):
+            return {}
+        marked, is_front = {}, True
+        for at, message in enumerate(history):
+            named, role = self.by_id.get(message.id or ""), role_of(message)
+            # A reply may have the same words, but then it stands behind a question.
+            may_be_reply = role is Role.ASSISTANT and not (is_front or named)
+            is_front &= role is Role.SYSTEM
+            forms = list_forms(message) if self._has_live_summary else [message]
+            for form in () if may_be_reply else forms:
+                digests = keys.digests(form)
+                own = named if named and named.summary_digest in digests else None
+                record = own or next(filter(None, map(self._unmarked.get, digests)), None)
+                if record and record.summary_digest in self._unmarked:
+                    marked[at] = as_summary(form).model_copy(update={"id": record.summary_id})
+                    break
+        return marked
+
+    def find_replaced(
+        self, live: Source, checkpoint_id: str | None = None, taken: Container[Source] = ()
+    ) -> Source | None:
+        """Returns a standing record's description of a message, if it can that checkpoint's.
+
+        Equal messages without IDs have one each, so those that are `taken` come last.
+        """
         found = [
-            (record.checkpoint_id == checkpoint_id, source.position == live.position, source)
+            (source not in taken, record.checkpoint_id == checkpoint_id, source)
             for source, record in self._list_descriptions(live)
         ]
         return max(found, key=lambda one: one[:2])[2] if found else None

@@ -5,7 +5,12 @@ from collections.abc import Container, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
-from langchain_core.messages import BaseMessage, HumanMessage, MessageLikeRepresentation
+from langchain_core.messages import (
+    BaseMessage,
+    HumanMessage,
+    MessageLikeRepresentation,
+    RemoveMessage,
+)
 
 from contextsage._util.steps import Steps, arun, run
 from contextsage.compaction.engine import Engine, Options
@@ -17,7 +22,7 @@ from contextsage.formats.making import CUSTOM_PRODUCER, MARKING_PRODUCERS, Makin
 from contextsage.formats.marks import is_derived, mark_of
 from contextsage.formats.messages import as_summary, content_text
 from contextsage.formats.openai import Messages, read_message, read_messages
-from contextsage.lineage import ThreadRecords, list_live
+from contextsage.lineage import ThreadRecords
 from contextsage.pipeline.graph_step import locate_running_step
 from contextsage.pipeline.meter import read_name
 from contextsage.pipeline.observed import ObservedCompaction, count_ordinals, record_observed
@@ -135,6 +140,8 @@ def _record(
 def _check(sources: Sequence[BaseMessage], producer: Any, model: Any, options: Options) -> None:
     if not sources:
         raise ConfigurationError("replaced must hold at least one message")
+    if any(isinstance(one, RemoveMessage) for one in sources):
+        raise ConfigurationError("replaced must hold the messages themselves, not a RemoveMessage")
     if options.get("provenance_store") is None:
         raise ConfigurationError("record_compaction needs a provenance_store")
     if read_name(producer) is None or producer in MARKING_PRODUCERS:
@@ -191,15 +198,14 @@ def _link(
     ]
     parent = next((one for one in standing[::-1] if one.kind is CompactionKind.SUMMARY), None)
     marked, inventions = list(history), {}
-    for at, live in enumerate(list_live(history, keys, records)):
-        message = history[at]
-        record = records.find_unmarked(live)
-        if record := record or (records.find_maker(message, keys) if is_derived(message) else None):
-            marked[at] = as_summary(message).model_copy(update={"id": record.summary_id})
+    summaries = {at: one for at, one in enumerate(history) if is_derived(one)}
+    for at, summary in (summaries | records.mark_summaries(history, keys)).items():
+        if record := records.find_maker(summary, keys):
+            marked[at] = as_summary(history[at]).model_copy(update={"id": record.summary_id})
             parent = record if record.kind is CompactionKind.SUMMARY else parent
-            if record.unsourced_facts and not mark_of(message):
+            if record.unsourced_facts and not mark_of(summary):
                 facts = store.compaction(record.summary_id, record.thread_id).facts
                 spans = filter(None, (fact.summary_span for fact in facts))
-                inventions[at] = [content_text(message)[slice(*span)] for span in spans]
+                inventions[at] = [content_text(summary)[slice(*span)] for span in spans]
     ordinals = (one.ordinal for record in standing for one in record.sources if not one.derived)
     return _Past(marked, parent, max(ordinals, default=-1) + 1, inventions, set(records.by_id))

@@ -4,10 +4,18 @@ Stored spans and digests depend on the output of `render` and `canonical_bytes` 
 to either is a new format version. docs/formats.md specifies them.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
 
 from contextsage.formats.annotations import HARNESS_KEY
 from contextsage.formats.blocks import read_block
@@ -19,6 +27,7 @@ SUMMARY_PREFIX = "Here is a summary of the conversation to date:"
 NARRATIVE_KEY = "contextsage_narrative"
 """Under this key, a reader's copy of another system's summary has the span of the model's text."""
 
+_LEAD_IN = re.compile(r"[^:\n]{1,100}[:\n]\s*")
 _ROLES = {
     "system": Role.SYSTEM,
     "developer": Role.SYSTEM,
@@ -70,6 +79,18 @@ def as_summary(message: BaseMessage, narrative: tuple[int, int] | None = None) -
     span = narrative or (0, len(content_text(message)))
     kwargs = {**message.additional_kwargs, NARRATIVE_KEY: list(span)}
     return message.model_copy(update={"additional_kwargs": kwargs})
+
+
+def list_forms(message: BaseMessage) -> Iterator[BaseMessage]:
+    """Yields a message, and then the summaries of which it may be the caller's own wrapping."""
+    yield message
+    if isinstance(message, ToolMessage) or call_ids(message):
+        return
+    text = content_text(message)
+    lead_in = _LEAD_IN.match(text)
+    for content in [text, text[lead_in.end() :]] if lead_in else [text]:
+        for kind in (HumanMessage, SystemMessage, AIMessage):
+            yield kind(content, id=message.id)
 
 
 def content_text(message: BaseMessage) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, partial
+from itertools import chain
 
 from langchain_core.messages import BaseMessage
 
@@ -17,6 +18,7 @@ from contextsage.ingest.removals import Branch, list_unexplained, read_removal
 from contextsage.ingest.survey import Survey
 from contextsage.lineage import Identity, ThreadRecords, identify, list_live
 from contextsage.pipeline.observed import ObservedCompaction, record_observed
+from contextsage.pipeline.prepare import SourceLocation
 from contextsage.pipeline.record import Recorder
 from contextsage.pipeline.run import Pipeline
 from contextsage.records import Compaction, Fact, Problem, ProblemKind, Role
@@ -55,12 +57,13 @@ class ThreadBackfill:
         self._pipeline = Pipeline(analyzer, estimate_tokens, recorder)
         self._records = ThreadRecords(self._record_log.records(thread_id))
         self._unrecorded: dict[Identity, Problem] = {}
+        self._survey: Survey | None = None
         self._inventions: dict[Identity, Sequence[str]] = {}
 
     def read(self, sources: Iterable[MessageSource], *, skip_erased: bool) -> None:
         """Records the compactions that have no records, or only those since the last erasure."""
         for source in sources:
-            survey = Survey(source, self._thread_id)
+            survey = self._survey = Survey(source, self._thread_id)
             for snapshot in source.scan(self._thread_id):
                 survey.add(snapshot)
                 self.found = True
@@ -117,24 +120,24 @@ class ThreadBackfill:
             known = (
                 branches[one] for one in survey.list_ancestors(before.pointer) if one in branches
             )
-            if (branch := next(known, None)) is None:
+            inherited = (one for one in reversed(branches.values()) if one.leads_to(before))
+            if (branch := next(chain(known, inherited), None)) is None:
                 branch = Branch() if survey.has_start(before.pointer) else Branch.resume(before)
             observed, branch = read_removal(removal, branch)
-            is_new = bool(list_unexplained(removal, self._records, self._keys))
-            if (is_new and epoch.includes(None, after.created_at)) or self._find_record(
-                observed.made
-            ):
-                self._add(observed.made, partial(_give, observed))
-            branches[after.pointer] = branch._replace(
-                summary=self._name_as_recorded(branch.summary)
+            is_new = epoch.includes(None, after.created_at) and list_unexplained(
+                removal, self._records, self._keys
             )
+            if is_new or self._find_record(observed.made):
+                self._add(observed.made, partial(_give, observed))
+            summary = self._name_as_recorded(branch.summary)
+            branches[after.pointer] = branch._replace(summary=summary)
 
     def _name_as_recorded(self, summary: BaseMessage | None) -> BaseMessage | None:
-        """The graph itself may have recorded the summary, under another ID."""
+        """The graph itself or a subgraph may have recorded the summary, under another ID."""
         if summary is None or self._find_record(summary):
             return summary
-        record = self._find_record(summary.model_copy(update={"id": None}))
-        return summary.model_copy(update={"id": record.summary_id}) if record else summary
+        recorded = self._records.mark_summaries([summary], self._keys).get(0)
+        return summary.model_copy(update={"id": recorded.id}) if recorded else summary
 
     def _note_problem(self, made: BaseMessage, detail: str) -> None:
         kind, summary_id = ProblemKind.UNRECORDED, made.id or None
@@ -193,12 +196,9 @@ class ThreadBackfill:
         candidates, keys = self._record_log.sourced(self._thread_id, facts), self._keys
         if not (candidates and keys):
             return candidates
-        replaced, location = [observed.history[at] for at in observed.positions], observed.location
-        earlier = self._records.find_ancestors(list_live(replaced, keys, self._records)) | {
-            record.summary_id
-            for record in self._records.list_detached(location.checkpoint_ns)
-            if (record.checkpoint_id or "") < (location.checkpoint_id or "")
-        }
+        replaced = [observed.history[at] for at in observed.positions]
+        earlier = self._records.find_ancestors(list_live(replaced, keys, self._records))
+        earlier.update(self._list_detached_before(observed.location))
         return {
             fact
             for fact in candidates
@@ -208,6 +208,18 @@ class ThreadBackfill:
             if mention.summary_id in earlier
             and may_be_origin(mention.role, invented=trace.invented_by is not None)
         }
+
+    def _list_detached_before(self, location: SourceLocation) -> list[str]:
+        """Lists the branch's earlier trims and side summaries, to which no summary need lead."""
+        pointer = Pointer(location.checkpoint_ns, location.checkpoint_id)
+        ancestors = self._survey.list_ancestors(pointer) if self._survey else ()
+        names = [one.checkpoint_id or "" for one in ancestors]
+        earlier, oldest = set(names[1:]), min(names, default="")
+        return [
+            record.summary_id
+            for record in self._records.list_detached(location.checkpoint_ns)
+            if record.checkpoint_id in earlier or (record.checkpoint_id or "") < oldest
+        ]
 
 
 def _give(observed: ObservedCompaction) -> ObservedCompaction:

@@ -20,7 +20,7 @@ from contextsage.ingest.survey import Removal
 from contextsage.ingest.unmarked import find_summary_message, is_named_summarizer
 from contextsage.lineage import ThreadRecords, list_live
 from contextsage.pipeline.observed import ObservedCompaction, count_ordinals
-from contextsage.records import CompactionKind, Limit, Role
+from contextsage.records import Compaction, CompactionKind, Limit, Role
 from contextsage.sources.base import Snapshot
 
 
@@ -33,6 +33,13 @@ class Branch(NamedTuple):
     """This was the text of the side summary at that time."""
     removed: int = 0
     """This counts the original messages that are gone."""
+
+    def leads_to(self, snapshot: Snapshot) -> bool:
+        """Tells whether the snapshot has this branch's summary, as a subgraph's next run does."""
+        if snapshot.side:
+            return content_text(snapshot.side.message) == self.side_text
+        held = map(canonical_bytes, snapshot.in_view)
+        return self.summary is not None and canonical_bytes(self.summary) in held
 
     @classmethod
     def resume(cls, snapshot: Snapshot) -> "Branch":
@@ -50,11 +57,17 @@ def list_unexplained(removal: Removal, records: ThreadRecords, keys: KeySet | No
         if record and record.checkpoint_id == before.pointer.checkpoint_id:
             return []
     live = list_live(before.in_view, keys, records)
+    summaries = records.mark_summaries(before.in_view, keys)
+    since, until = before.pointer.checkpoint_id or "", after.pointer.checkpoint_id or ""
+
+    def explains(record: Compaction) -> bool:
+        """A subgraph that ran in this step may have handed its own compaction up."""
+        return not record.backfilled or since < (record.checkpoint_id or "") < until
+
     return [
         at
         for at in removal.positions
-        if all(record.backfilled for record in records.list_replacers(live[at]))
-        and not records.find_unmarked(live[at])
+        if at not in summaries and not any(map(explains, records.list_replacers(live[at])))
     ]
 
 
@@ -107,7 +120,9 @@ def _find_summary(removal: Removal, branch: Branch) -> BaseMessage | None:
     # One node may write the summary, and the next one remove the messages.
     is_new = side.is_fresh or text != branch.side_text
     if side.producer == CUSTOM_PRODUCER:
-        return find_summary_message(removal, branch.summary) or (side.message if is_new else None)
+        message = find_summary_message(removal, branch.summary)
+        has_key_priority = is_new and not (message and text in content_text(message))
+        return side.message if has_key_priority and (side.is_fresh or not message) else message
     has_grown = len(side.covered) > len(earlier.covered if earlier else ())
     return side.message if is_new or has_grown or is_named_summarizer(removal) else None
 

@@ -36,11 +36,8 @@ def read_context(reader: ThreadReader, thread_id: str, message_id: str) -> list[
             records = reader.load_records(thread_id)
             if (side := after.side) and not any(map(mark_of, history)):
                 hidden = {id(after.messages[at]) for at in side.covered}
-                is_used = (
-                    side.covered
-                    or side.copies
-                    or records.find_maker(side.message, reader.load_keys(records))
-                )
+                is_recorded = records.mark_summaries([side.message], reader.load_keys(records))
+                is_used = side.covered or is_recorded
                 shown = [side.message] if is_used and not side.copies else []
                 history = [*shown, *(one for one in history if id(one) not in hidden)]
             live = reader.list_live(history, records)

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.config import get_config
 
 from contextsage.formats.fingerprints import KeySet
-from contextsage.formats.messages import role_of
+from contextsage.formats.messages import list_forms, role_of
 from contextsage.lineage import SUMMARY_POSITION, is_detached
 from contextsage.records import Compaction, CompactionKind, Location, Source
 from contextsage.recovery.results import MessageStatus, Recovered
@@ -45,6 +45,12 @@ class Wanted(NamedTuple):
     def is_summary(self) -> bool:
         """Says whether this is the message that the record made, and not one that it replaced."""
         return self.source.position == SUMMARY_POSITION
+
+    @property
+    def needs_no_id(self) -> bool:
+        """Says whether its digest alone must do to find it."""
+        is_unnamed = self.source.derived or self.source.message_id is None
+        return is_unnamed and is_detached(self.record)
 
     @property
     def exists(self) -> bool:
@@ -100,30 +106,29 @@ class MessageLocator:
         if snapshot:
             self._seen[place].add(snapshot.pointer)
             self._look_at_positions(snapshot.held, [one.source for one in group])
-            self._look_for_summaries(snapshot.held, group)
+            self._look_by_digest(snapshot.held, group)
 
     def _look_everywhere(self, place: MessageSource, wanted: Sequence[Wanted]) -> None:
         missing = _group_by_id_and_digest(one.source for one in wanted)
-        unmarked = [one for one in wanted if one.source.derived and is_detached(one.record)]
+        unnamed = [one for one in wanted if one.needs_no_id]
         for snapshot in place.scan(self._thread_id):
             self._seen[place].add(snapshot.pointer)
             self._look_among(snapshot.held, missing)
-            self._look_for_summaries(snapshot.held, unmarked)
-            if not missing or (unmarked and not self._filter_missing(wanted)):
+            self._look_by_digest(snapshot.held, unnamed)
+            if not missing or (unnamed and not self._filter_missing(wanted)):
                 break
 
-    def _look_for_summaries(self, held: Sequence[BaseMessage], wanted: Sequence[Wanted]) -> None:
-        """A side summary has no ID, and a node may reuse one, so the digest alone must do."""
-        missing = [
-            one.source
-            for one in self._filter_missing(wanted)
-            if one.source.derived and is_detached(one.record)
-        ]
-        if missing:
-            by_digest = {its: one for one in held for its in self._keys.digests(one)}
-            self._found |= {
-                one: by_digest[one.digest] for one in missing if one.digest in by_digest
-            }
+    def _look_by_digest(self, held: Sequence[BaseMessage], wanted: Sequence[Wanted]) -> None:
+        """A side summary has no ID, a node may reuse one, and a caller may have dropped one."""
+        missing = [one for one in self._filter_missing(wanted) if one.needs_no_id]
+        may_be_wrapped = any(one.source.derived and not one.record.backfilled for one in missing)
+        forms = (form for one in held for form in list_forms(one)) if may_be_wrapped else held
+        by_digest: dict[str, BaseMessage] = {}
+        for form in forms if missing else ():
+            for digest in self._keys.digests(form):
+                by_digest.setdefault(digest, form)
+        sources = (one.source for one in missing if one.source.digest in by_digest)
+        self._found |= {source: by_digest[source.digest] for source in sources}
 
     def _look_at_positions(self, held: Sequence[BaseMessage], sources: Iterable[Source]) -> None:
         """Tries each source's own position first, which tells equal messages without IDs apart."""

@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from contextsage.errors import NotFoundError
 from contextsage.formats.fingerprints import KeySet
+from contextsage.formats.marks import is_derived
 from contextsage.lineage import ThreadRecords, describe_summary, list_live
 from contextsage.records import Compaction, Location, Source
 from contextsage.recovery.locate import MessageLocator, Wanted
@@ -142,8 +143,9 @@ class ThreadReader:
         """Returns a running graph's history with the originals in place of its summaries."""
         records = self.load_records(thread_id)
         found = self._read_originals(records, self.list_live(history, records), history)
-        # An agent waits for this, so the checkpoints are searched only for what a record names.
-        for source in self.sources_of(thread_id) if records.list_detached(namespace) else ():
+        # An agent waits for this, so a thread that its own summaries account for is left at that.
+        is_doubtful = records.list_detached(namespace) or not any(map(is_derived, history))
+        for source in self.sources_of(thread_id) if is_doubtful else ():
             if head := source.load(thread_id, Pointer(namespace, None)):
                 return self._complete(thread_id, found, records, source, head)
         return found

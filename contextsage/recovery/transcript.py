@@ -5,7 +5,7 @@ checkpoints are read backwards, which also shows the messages that vanished with
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from langchain_core.messages import BaseMessage
@@ -33,7 +33,7 @@ class Transcript:
 
     def __init__(
         self,
-        found: Iterable[Recovered],
+        found: Sequence[Recovered],
         records: ThreadRecords,
         keys: KeySet | None,
         read_originals: ReadOriginals,
@@ -42,7 +42,7 @@ class Transcript:
         self._records, self._keys, self._read_originals = records, keys, read_originals
         self._waiting = records.list_detached(namespace)
         self._owed = list(self._waiting)
-        self._entries = [one for one in found if not self._is_summary(one)]
+        self._entries = self._drop_summaries(found)
         self._present = {_name(one.source) for one in self._entries}
         self._listed = {one.source for one in self._entries}
         self._has_grown = False
@@ -64,7 +64,10 @@ class Transcript:
         covered = set(head.side.covered if head.side else ())
         for at, entry in enumerate(self._entries if covered else ()):
             is_covered = entry.source.summary_id is None and entry.source.position in covered
-            if is_covered and (source := self._records.find_replaced(entry.source)):
+            if is_covered and (
+                source := self._records.find_replaced(entry.source, None, self._listed)
+            ):
+                self._listed.add(source)
                 self._entries[at] = entry.model_copy(update={"source": source})
         # A message without an ID must not be added again from its record.
         self._listed.update(
@@ -104,7 +107,7 @@ class Transcript:
         if oldest.side and not oldest.side.covered:
             history = [oldest.side.message]
             [source] = list_live(history, self._keys, self._records)
-            if not self._records.record_of(None, source.digest):
+            if not self._records.mark_summaries(history, self._keys):
                 self._insert(self._find_front(), self._read_originals([source], history))
 
     def _add_vanished(self, before: Snapshot, after: Snapshot, place: str) -> bool:
@@ -113,8 +116,11 @@ class Transcript:
         if not (vanished := set(find_vanished(said, after.without_copies))):
             return False
         run: list[Recovered] = []
+        summaries = self._records.mark_summaries(said, self._keys)
         for source, message in zip(list_live(said, self._keys, self._records), said, strict=True):
-            replaced = self._records.find_replaced(source, before.pointer.checkpoint_id)
+            if source.position in summaries:
+                continue
+            replaced = self._records.find_replaced(source, before.pointer[1], self._listed)
             # A summary may have been written over it, under its ID.
             if source.position in vanished or (replaced and message.id and self._lacks(source)):
                 run += self._restore(source, replaced, said, place)
@@ -130,8 +136,7 @@ class Transcript:
         self, source: Source, replaced: Source | None, said: Sequence[BaseMessage], place: str
     ) -> list[Recovered]:
         message = said[source.position]
-        entry = Recovered(source=source, status=MessageStatus.RECOVERED, message=message)
-        if self._is_summary(entry) or (message.id and not self._lacks(source)):
+        if message.id and not self._lacks(source):
             return []
         if source.derived:
             originals = self._read_originals([source], said)
@@ -139,7 +144,11 @@ class Transcript:
         if replaced is None:
             reason = _GAP.format(place)
             return [Recovered(source=source, status=MessageStatus.UNAVAILABLE, reason=reason)]
-        return [] if replaced in self._listed else [entry.model_copy(update={"source": replaced})]
+        if replaced in self._listed:
+            return []
+        self._listed.add(replaced)
+        self._present.add(_name(source))
+        return [Recovered(source=replaced, status=MessageStatus.RECOVERED, message=message)]
 
     def _insert(self, at: int, entries: Sequence[Recovered]) -> None:
         self._entries[at:at] = entries
@@ -150,7 +159,9 @@ class Transcript:
     def _find(self, message: BaseMessage) -> int | None:
         content = None if message.id else canonical_bytes(message)
         for at, entry in enumerate(self._entries):
-            if message.id and entry.source.message_id == message.id:
+            if message.id and message.id == (
+                entry.message.id if entry.message else entry.source.message_id
+            ):
                 return at
             if content and entry.message and canonical_bytes(entry.message) == content:
                 return at
@@ -189,11 +200,12 @@ class Transcript:
         first = source.load_start(thread_id, head.pointer.namespace)
         return first is None or any(self._find(one) is None for one in first.without_copies)
 
-    def _is_summary(self, entry: Recovered) -> bool:
-        """Tells whether an ordinary message is the summary of a record. It was not said."""
-        source = entry.source
-        is_live = source.summary_id is None and not source.derived
-        return is_live and self._records.find_unmarked(source) is not None
+    def _drop_summaries(self, found: Sequence[Recovered]) -> list[Recovered]:
+        """Leaves out the live messages that are a record's summary, and so were never said."""
+        live = [one for one in found if one.message and one.source.summary_id is None]
+        history = [one.message for one in live if one.message]
+        dropped = {id(live[at]) for at in self._records.mark_summaries(history, self._keys)}
+        return [one for one in found if id(one) not in dropped]
 
 
 def _name(source: Source) -> tuple[str | None, str]:

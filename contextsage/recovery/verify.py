@@ -190,7 +190,7 @@ class _Comparison:
         is_copy: bool,
     ) -> None:
         """Checks the records that were made from this snapshot, and those made from its parent."""
-        if self._keys is None or not (replacing or new):
+        if self._keys is None or not (snapshot.has_history and (replacing or new)):
             return
         derived = {identify(one) for one in snapshot.held if is_derived(one)}
         if is_copy:
@@ -205,9 +205,10 @@ class _Comparison:
 
         for record in replacing:
             for source in filterfalse(holds, record.sources):
-                # A replayed checkpoint also loses messages when the ones before it are pruned, and
-                # an earlier side summary may have been overwritten a step before.
-                may_lack = snapshot.replayed or (source.derived and is_detached(record))
+                # A replayed checkpoint also loses messages when the ones before it are pruned. An
+                # earlier side summary may be overwritten, and a caller may name any message.
+                is_unsure = is_detached(record) and (source.derived or not record.backfilled)
+                may_lack = snapshot.replayed or is_unsure
                 if source.message_id in ids or not may_lack:
                     self._changed_sources.add(source)
         for record in new:

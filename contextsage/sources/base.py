@@ -58,6 +58,8 @@ class Snapshot(NamedTuple):
     making: Making = Making()
     """Holds what the source knows of how `summary` was made."""
     side: SideSummary | None = None
+    has_history: bool = True
+    """It is false if the state lacks the key of the messages, as another graph's may."""
     caller: Pointer | None = None
     """For a subgraph, names the snapshot of the outermost graph from which it was run."""
     next_nodes: Sequence[str] = ()

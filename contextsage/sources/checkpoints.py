@@ -235,6 +235,7 @@ class CheckpointSource(MessageSource):
             step=saved.metadata.get("step"),
             pending=checkpoint["channel_values"].get(PENDING_KEY) or {},
             replayed=replayed,
+            has_history=stored is not None,
             caller=Pointer("", caller) if caller else None,
             next_nodes=[
                 name.removeprefix(TRIGGER)

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from langchain_core.messages import BaseMessage
 
 from contextsage.formats.marks import is_derived
-from contextsage.formats.messages import canonical_bytes
+from contextsage.formats.messages import canonical_bytes, role_of
+from contextsage.records import Role
 
 
 def find_removed(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) -> list[int]:
@@ -19,13 +21,17 @@ def find_removed(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) ->
     # from the end, which is the part that a summarizer keeps.
     unnamed = Counter(canonical_bytes(message) for message in after if message.id not in old_ids)
     # So is a history that came back under other IDs. One equal message may be a coincidence.
-    is_reissued = old_ids.isdisjoint(new_ids) and (
-        sum((Counter(map(canonical_bytes, before)) & unnamed).values()) > 1
+    is_reissued = old_ids.isdisjoint(new_ids) and any(
+        list(pair) == list(map(canonical_bytes, before[-2:]))
+        for pair in pairwise(map(canonical_bytes, after))
     )
     removed = []
     for position in reversed(missing):
         message = before[position]
-        if (is_reissued or not message.id) and unnamed[content := canonical_bytes(message)]:
+        # Nodes also write the system prompt anew, and the question that is to be answered.
+        role, is_last = role_of(message), position == len(before) - 1
+        is_renewed = is_reissued or role is Role.SYSTEM or (role is Role.USER and is_last)
+        if (is_renewed or not message.id) and unnamed[content := canonical_bytes(message)]:
             unnamed[content] -= 1
         else:
             removed.append(position)

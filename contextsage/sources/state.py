@@ -5,9 +5,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import (
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    SystemMessage,
+    convert_to_messages,
+)
 
 from contextsage.errors import ConfigurationError
+from contextsage.formats.json_values import dump_json
 from contextsage.formats.making import CUSTOM_PRODUCER
 from contextsage.formats.messages import as_summary, content_text
 from contextsage.sources.base import SideSummary
@@ -37,8 +44,7 @@ class StateKeys:
         if side := _read_deepagents(values, messages) or _read_langmem(values, messages):
             return side
         kept = values.get(self.summary) if self.summary else None
-        text = kept if isinstance(kept, str) else "".join(map(content_text, as_messages([kept])))
-        if not text.strip():
+        if not (text := _read_text(kept)).strip():
             return None
         summary = as_summary(HumanMessage(text, id=None))
         return SideSummary(summary, CUSTOM_PRODUCER, is_fresh=self.summary in written)
@@ -46,12 +52,35 @@ class StateKeys:
 
 def as_messages(stored: object) -> list[BaseMessage]:
     """Returns no messages for other values, which another graph may keep under that name."""
-    try:
-        return (
-            convert_to_messages(stored) if isinstance(stored, list) and None not in stored else []
-        )
-    except (ValueError, NotImplementedError):
+    if not isinstance(stored, list):
         return []
+    messages = [one if isinstance(one, BaseMessage) else _convert(one) for one in stored]
+    found = [one for one in messages if one is not None]
+    return found if len(found) == len(messages) else []
+
+
+def _convert(stored: Any) -> BaseMessage | None:
+    """A state without a reducer keeps whatever it is given, such as one provider's own dicts."""
+    try:
+        return convert_to_messages([stored])[0]
+    except (AttributeError, LookupError, NotImplementedError, TypeError, ValueError):
+        if not (isinstance(stored, dict) and "role" in stored):
+            return None
+    content = stored.get("content")
+    text = content if isinstance(content, str) else dump_json(stored)
+    return ChatMessage(content=text, role=str(stored["role"]), id=None)
+
+
+def _read_text(kept: object) -> str:
+    """A node may keep a reply's text, its content blocks, or the whole reply."""
+    match kept:
+        case str():
+            return kept
+        case BaseMessage():
+            return content_text(kept)
+        case list():
+            return content_text(HumanMessage([one for one in kept if isinstance(one, str | dict)]))
+    return ""
 
 
 def _read_deepagents(

@@ -92,6 +92,66 @@ def as_a_dict(state, text, options):
     return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), summary, *state["messages"][-2:]]}
 
 
+def kept_as(wrap):
+    def compact(state, text, options):
+        record_compaction(state["messages"][:-2], text, **options)
+        kept = state["messages"][-2:]
+        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), wrap(text), *kept]}
+
+    return compact
+
+
+def as_the_reply(state, text, options):
+    old = state["messages"][:-2]
+    record_compaction(old, AIMessage(text), earlier_summary=state.get("summary"), **options)
+    return {"summary": text, "messages": delete(old)}
+
+
+def from_dicts(state, text, options):
+    old = state["messages"][:-2]
+    dicts = convert_to_openai_messages(old)
+    record_compaction(dicts, text, earlier_summary=state.get("summary"), **options)
+    return {"summary": text, "messages": delete(old)}
+
+
+@pytest.mark.parametrize(
+    "compact",
+    [
+        kept_as(SystemMessage),
+        kept_as(AIMessage),
+        kept_as(lambda text: SystemMessage(f"Summary of the conversation:\n\n{text}")),
+        as_the_reply,
+        from_dicts,
+    ],
+)
+def test_a_summary_is_known_again_however_the_node_keeps_it(store, compact):
+    saver, text = InMemorySaver(), f"There is also {INVENTED}."
+    agent = build(saver, store, lambda state, _, options: compact(state, text, options))
+    said, recovery = talk(agent, 4), Recovery(store, saver)
+
+    first, second, *_ = records = store.history("t")
+
+    assert [one.unsourced_facts for one in records] == [1] * len(records)
+    assert second.parent_ids == (first.summary_id,)
+    assert recovery.summary(first.summary_id).message.text == text
+    assert texts_of(recovery.transcript("t")) == said
+    assert recovery.verify(strict=True).ok
+    assert recovery.uses("t").gaps == ()
+    assert recovery.backfill().records == 0
+
+
+def test_a_message_that_no_checkpoint_had_yet_is_not_taken_for_tampering(store):
+    def answer(state):
+        old = [*state["messages"], AIMessage("Done.", id="reply")]
+        record_compaction(old, "Notes.", provenance_store=store)
+        return {"summary": "Notes.", "messages": [*delete(old[:-1]), old[-1]]}
+
+    saver = InMemorySaver()
+    talk(chain(saver, answer), 1)
+
+    assert Recovery(store, saver).verify(strict=True).ok
+
+
 def without_a_summary(state, _, options):
     record_compaction(state["messages"][:-2], None, **options)
     return {"messages": delete(state["messages"][:-2])}
@@ -207,6 +267,7 @@ def test_a_store_that_is_down_follows_on_store_error(tmp_path, caplog):
         ({"replaced": []}, "at least one message"),
         ({"replaced": "text"}, "replaced must be a list"),
         ({"kept": [{"content": "x"}]}, r'kept\[0\] needs a "role"'),
+        ({"replaced": [RemoveMessage(id="a")]}, "not a RemoveMessage"),
         ({"summary": " "}, "summary has no text"),
         ({"summary": 7}, "summary must be"),
         ({"thread_id": None}, "thread_id is needed"),

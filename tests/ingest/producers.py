@@ -108,6 +108,19 @@ def appended(kind):
     return new_message(lambda text, old: [*delete(old[:-2]), kind(text)])
 
 
+def by_name(saver, writer):
+    node = when_long(lambda old: {"messages": [*delete(old[:-2]), writer.invoke(old)]})
+    return chain(saver, reply, ("summarize", node))
+
+
+def content_blocks(saver, writer):
+    def compact(messages):
+        blocks = [{"type": "text", "text": writer.invoke(messages).content}]
+        return {"summary": blocks, "messages": delete(messages[:-2])}
+
+    return chain(saver, reply, when_long(compact))
+
+
 def trimming(saver, _=None):
     return chain(saver, reply, when_long(lambda messages: {"messages": delete(messages[:-2])}))
 
@@ -142,7 +155,8 @@ SUMMARIZERS = {
     "custom-fixed-id": in_front(SystemMessage, id="summary"),
     "custom-system-appended": appended(SystemMessage),
     "custom-user-appended": appended(HumanMessage),
-    "custom-assistant-appended": appended(AIMessage),
+    "custom-assistant-appended": by_name,
+    "custom-content-blocks": content_blocks,
     "custom-over-the-first": new_message(
         lambda text, old: [SystemMessage(text, id=old[0].id), *delete(old[1:-2])]
     ),

@@ -1,5 +1,6 @@
 """Backfill finds the compactions of other packages and of hand-built graphs."""
 
+import operator
 from typing import Annotated, TypedDict
 
 import pytest
@@ -7,8 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.graph import START, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage, add_messages
 from langgraph.prebuilt import ToolNode
+from langgraph.types import Command, interrupt
 
 from contextsage import ConfigurationError, ProvenanceStore, Recovery
 from tests.ingest import producers
@@ -17,6 +21,7 @@ from tests.ingest.producers import (
     REPLY,
     SUMMARIZERS,
     TRIMMERS,
+    State,
     chain,
     delete,
     make_writer,
@@ -266,6 +271,7 @@ def test_other_keys_are_named_by_options(store, caplog):
 
     assert recovery.backfill().records == len(store.findings()) == 1
     assert texts_of(recovery.transcript("t")) == said
+    assert kinds_of(Recovery(store, saver).verify(strict=True)) == ["unavailable"]
     with pytest.raises(ConfigurationError, match="messages_key"):
         Recovery(store, saver, messages_key="")
 
@@ -311,6 +317,170 @@ def test_a_rewritten_reply_or_prompt_is_not_taken_for_a_summary(store, node):
 
     assert {one.kind for one in audit.backfill()} == {"trim"}
     audit.assert_verified()
+
+
+def trim_and_add(kind, text):
+    return lambda state: {"messages": [*delete(state["messages"][:-3]), kind(text(state))]}
+
+
+def test_a_second_agents_reply_is_not_taken_for_a_summary(store):
+    second = trim_and_add(AIMessage, lambda _: f"I opened {INVENTED}.")
+    audit = Audit(store, lambda saver, _: chain(saver, reply, ("reviewer", second)))
+    audit.talk(3)
+
+    assert {one.kind for one in audit.backfill()} == {"trim"}
+    assert audit.transcript().count(f"I opened {INVENTED}.") == 3
+
+
+def test_words_that_a_node_gets_from_the_user_are_not_taken_for_a_summary(store):
+    ask = trim_and_add(HumanMessage, lambda _: interrupt("Well?"))
+    graph = StateGraph(State).add_node(reply).add_node("ask", ask).add_edge(START, "reply")
+    audit = Audit(
+        store,
+        lambda saver, _: graph.add_edge("reply", "ask").add_edge("ask", "reply").compile(saver),
+    )
+    said = audit.talk(1)
+    for number in range(3):
+        said += [f"And ORD-200{number}?", REPLY]
+        audit.agent.invoke(Command(resume=said[-2]), thread())
+
+    assert {one.kind for one in audit.backfill()} == {"trim"}
+    assert audit.transcript() == said
+
+
+def test_a_reply_beside_a_node_that_compacts_is_not_taken_for_a_summary(store):
+    def answer(state):
+        return {"messages": [AIMessage(f"That is message {len(state['messages'])}.")]}
+
+    graph = StateGraph(State).add_node(answer).add_edge(START, "answer")
+    graph.add_node("compact", when_long(lambda old: {"messages": delete(old[:-2])}))
+    audit = Audit(store, lambda saver, _: graph.add_edge(START, "compact").compile(saver))
+    audit.talk(3)
+
+    assert {one.kind for one in audit.backfill()} == {"trim"}
+    assert len(audit.transcript()) == 12
+
+
+def rebuild(*front):
+    """Builds a graph whose node puts the messages of `front` before the last two."""
+
+    def build(saver, writer):
+        def compact(old):
+            new = (make(writer.invoke(old).content) for make in front)
+            return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *new, *old[-2:]]}
+
+        return chain(saver, reply, when_long(compact))
+
+    return build
+
+
+PROMPT = "You are the clerk of desk DSK-4411."
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        [lambda _: SystemMessage(PROMPT), SystemMessage],
+        [lambda text: SystemMessage(f"{PROMPT}\n\nSummary of the conversation: {text}")],
+        [lambda _: HumanMessage("What was said?"), AIMessage],
+        [HumanMessage, lambda _: AIMessage("Understood.")],
+    ],
+)
+def test_a_summary_is_told_from_the_prompt_or_question_beside_it(store, front):
+    audit = Audit(store, rebuild(*front), scripted(f"The other code is {INVENTED}."))
+    audit.talk(2)
+
+    [record], [finding] = audit.backfill(), store.findings()
+
+    summary = audit.recovery.summary(record.summary_id).message.text
+    assert summary[slice(*finding.span)] == INVENTED
+    assert not any(INVENTED in text for text in audit.transcript())
+
+
+def test_a_prompt_that_each_trim_writes_anew_is_said_once(store):
+    audit = Audit(store, rebuild(lambda _: SystemMessage(PROMPT)))
+    said = audit.talk(5)
+
+    assert {one.kind for one in audit.backfill()} == {"trim"}
+    assert [text for text in audit.transcript() if text != PROMPT] == said
+    assert audit.transcript().count(PROMPT) == 1
+
+
+def test_a_summary_in_front_of_a_copy_of_the_question(store):
+    def answer(state):
+        *old, question = state["messages"]
+        new = (
+            [AIMessage(f"See {INVENTED}."), HumanMessage(question.content)] if len(old) > 3 else []
+        )
+        return {"messages": [*new, AIMessage(REPLY), *delete(state["messages"] if new else [])]}
+
+    audit = Audit(store, lambda saver, _: chain(saver, answer))
+    for question in "abc":
+        audit.agent.invoke({"messages": question}, thread())
+
+    assert [one.finding_count for one in audit.backfill()] == [1]
+    assert audit.transcript() == ["a", REPLY, "b", REPLY, "c", REPLY]
+
+
+@pytest.mark.parametrize("build", [producers.state_key, producers.trimming])
+def test_the_input_of_a_run_that_saves_only_its_end_is_no_summary(store, build):
+    audit = Audit(store, build)
+    for number in range(5):
+        audit.agent.invoke({"messages": f"Question {number}"}, thread(), durability="exit")
+
+    [record] = audit.backfill()
+
+    assert record.kind == ("trim" if build is producers.trimming else "summary")
+    assert audit.transcript()[::2] == [f"Question {number}" for number in range(5)]
+
+
+@pytest.mark.parametrize("build", [producers.state_key, producers.langmem])
+def test_a_subgraphs_summaries_are_recorded_once_and_build_on_each_other(store, build):
+    writer = scripted(*(f"Part {'I' * number} has {INVENTED}." for number in range(1, 9)))
+    audit = Audit(store, lambda saver, _: chain(saver, ("desk", build(None, writer))))
+    said = audit.talk(4)
+
+    records = audit.backfill()
+
+    assert [(one.generation, one.finding_count) for one in records] == [(1, 1), (2, 1), (3, 1)]
+    assert audit.transcript() == said
+    audit.assert_verified()
+
+
+def test_a_value_of_an_abandoned_branch_is_no_source(store):
+    audit = Audit(store, producers.state_key, scripted("See TRK700020."))
+    audit.talk(1)
+    fork = audit.agent.get_state(thread()).config
+    audit.talk(3, start=20)
+    audit.talk(1, start=1, config=fork)
+
+    records = sorted(audit.backfill(), key=lambda record: record.created_at)
+
+    assert [one.finding_count for one in records] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "odd", [{"role": "tool", "content": "Hm."}, {"role": "model", "content": "Hm."}]
+)
+def test_a_message_that_langchain_cannot_read_stays_in_the_transcript(store, odd):
+    class Plain(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    node = ("odd", lambda _: {"messages": [odd]})
+    audit = Audit(store, lambda saver, _: chain(saver, node, state=Plain))
+    audit.agent.invoke({"messages": [{"role": "user", "content": "Hi."}]}, thread())
+
+    assert audit.backfill() == []
+    assert audit.transcript() == ["Hi.", "Hm."]
+
+
+def test_langmems_state_is_read_where_its_class_may_not_be_loaded(store):
+    audit = Audit(store, producers.langmem)
+    said = audit.talk(2)
+    audit.saver.serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+
+    assert [(one.producer, one.finding_count) for one in audit.backfill()] == [("langmem", 1)]
+    assert audit.transcript() == said
 
 
 def test_the_users_next_words_are_not_taken_for_a_summary(store):
@@ -364,12 +534,15 @@ def test_the_recall_tool_finds_what_a_hand_built_node_removed(store):
     saver = InMemorySaver()
     recovery = Recovery(store, saver)
     talk(producers.state_key(saver, make_writer()), 3)
-    recovery.backfill()
     graph = chain(saver, ("tools", ToolNode([recovery.as_tool()])))
 
-    state = graph.invoke({"messages": [call("c", "recall", query="TRK700000")]}, thread())
+    def recall():
+        asked = {"messages": [call("c", "recall", query="TRK700000")]}
+        return graph.invoke(asked, thread())["messages"][-1].text
 
-    assert '"tracking": "TRK700000"' in state["messages"][-1].text
+    assert "no longer available: 6" in recall()
+    recovery.backfill()
+    assert '"tracking": "TRK700000"' in recall()
 
 
 @settings(max_examples=25)

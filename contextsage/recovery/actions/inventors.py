@@ -10,8 +10,7 @@ from contextsage.analysis.text.sentences import find_sentences
 from contextsage.formats.annotations import ORDINAL_KEY
 from contextsage.formats.fingerprints import normalize
 from contextsage.formats.marks import mark_of
-from contextsage.formats.messages import as_summary, content_text, role_of
-from contextsage.lineage import is_detached, list_live
+from contextsage.formats.messages import content_text, role_of
 from contextsage.pipeline.check import can_check
 from contextsage.pipeline.compose import narrative_span
 from contextsage.records import Compaction, CompactionKind, Location, Role, Source, ValidationStatus
@@ -64,11 +63,13 @@ class SummaryRecords:
         for message in timeline.messages:
             for digest in keys.digests(message) if keys else ():
                 self._ids_by_digest.setdefault(digest, set()).add(message.id or None)
-        self._unmarked: set[int] = set()
-        if any(map(is_detached, self.records)):
-            messages = timeline.messages
-            live = zip(messages, list_live(messages, keys, self.records), strict=True)
-            self._unmarked = {id(one) for one, its in live if self.records.find_unmarked(its)}
+        self._marked: dict[int, BaseMessage] = {}
+        # A hand-built summary first stands in a step that removed messages, or in the oldest.
+        for history in timeline.rewritten:
+            for at, summary in self.records.mark_summaries(history, keys).items():
+                self._marked[id(history[at])] = summary
+                digest = self.records.by_id[summary.id or ""].summary_digest
+                self._ids_by_digest.setdefault(digest, set()).add(summary.id)
         self._facts = {
             record.summary_id: [
                 fact
@@ -86,7 +87,7 @@ class SummaryRecords:
 
     def mark(self, message: BaseMessage) -> BaseMessage:
         """Returns the message, marked as a summary if only its record shows that it is one."""
-        return as_summary(message) if id(message) in self._unmarked else message
+        return self._marked.get(id(message), message)
 
     def list_inventions(self, summary: BaseMessage) -> list[str]:
         """Lists what a summary invented or carries on, by its record and by its own mark."""
@@ -122,7 +123,7 @@ class SummaryRecords:
         ]
 
     def _explain_summaries(self) -> Iterator[tuple[str | None, str]]:
-        for message in self._timeline.messages:
+        for message in map(self.mark, self._timeline.messages):
             if role_of(message) is Role.SUMMARY:
                 if not (known := self._find_record(message) or mark_of(message)):
                     is_logged = ORDINAL_KEY in message.additional_kwargs

@@ -34,6 +34,8 @@ class Timeline:
         self.roots: list[Step] = []
         self.is_truncated = False
         """Says whether the latest history has lost its start with the snapshots it builds on."""
+        self.rewritten: list[Sequence[BaseMessage]] = []
+        """Lists the histories that follow a removal, or a checkpoint that is lost."""
         self._distinct: dict[tuple[str | None, bytes], BaseMessage] = {}
         self._count = 0
         archived = [one for its in sources if its.is_fallback for one in its.scan(thread_id)]
@@ -69,6 +71,7 @@ class Timeline:
                 )
                 messages = _insert_before_reply(snapshot.messages, [summary])
                 snapshots[snapshot.pointer] = snapshot._replace(messages=messages)
+            self.rewritten.append(snapshots[snapshot.pointer].messages)
         ordered = list(snapshots.values())
         if all(one.summary is None for one in ordered):
             ordered.sort(key=lambda one: one.pointer.checkpoint_id or "")

@@ -82,9 +82,10 @@ class CallWalk:
         return sorted(self._calls.values(), key=lambda call: call.step.number)
 
     def _read_message(self, message: BaseMessage, step: Step) -> None:
-        passage = given = read_passage(self._summaries.mark(message), self._tools)
+        marked = self._summaries.mark(message)
+        passage = given = read_passage(marked, self._tools)
         if passage.role is Role.SUMMARY:
-            passage = passage._replace(unsourced=self._read_summary(message, step))
+            passage = passage._replace(unsourced=self._read_summary(marked, step))
         else:
             passage = self._discount_relayed(passage, step)
         self._journal.put(self._read, id(message), passage)
