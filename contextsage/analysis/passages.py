@@ -9,7 +9,7 @@ from contextsage.analysis.calls.effects import asks_the_user
 from contextsage.analysis.calls.failures import ERROR_START
 from contextsage.analysis.content import read_content, read_reasoning
 from contextsage.analysis.types import Passage, Span
-from contextsage.formats.annotations import SPOKEN_KEY
+from contextsage.formats.annotations import BACKGROUND_KEY, SPOKEN_KEY
 from contextsage.formats.json_values import limit_depth
 from contextsage.formats.marks import MARK_KEY, is_recalled, mark_of
 from contextsage.formats.messages import content_text, render, role_of
@@ -38,6 +38,8 @@ def read_passage(message: BaseMessage, tools: Mapping[str | None, str]) -> Passa
     role, content = role_of(message), content_text(message)
     names: tuple[str, ...] = (message.name,) if message.name else ()
     kwargs, size = message.additional_kwargs, len(content)
+    if isinstance(background := kwargs.get(BACKGROUND_KEY), list):
+        names += tuple(map(str, background))
     echo, spoken = MARK_KEY in kwargs, _read_spoken(kwargs.get(SPOKEN_KEY), size)
     if isinstance(message, AIMessage):
         _, calls, results = read_content(message)

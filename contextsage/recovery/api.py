@@ -229,7 +229,7 @@ class Recovery:
             raise ConfigurationError("import_logs needs logs")
         analyzer = Analyzer(identifier_patterns=identifier_patterns, folds_files=False)
         importer = Importer(self._store, analyzer, read_labels(labels or {}))
-        return importer.run(self._logs.catalog.list(), progress and _on_loop(progress))
+        return importer.run(self._logs.catalog.scan(), progress and _on_loop(progress))
 
     def verify(
         self,

@@ -38,7 +38,8 @@ def test_what_was_not_checked_does_not_pass_for_no_finding(cli):
 
     assert cli("findings").err.splitlines() == [
         "No finding is recorded.",
-        "Summaries that were not checked for findings: 1. `contextsage explain` checks one now.",
+        "Summaries that were not checked for findings: 1. "
+        "`contextsage explain` checks one now, or says why it cannot.",
         "Summaries whose checker for prose did not finish: 1.",
     ]
     assert "not checked" not in cli("findings", other.thread_id).err

@@ -41,6 +41,7 @@ FAILED, REFUSED, PREVIEW = "FAILED", "REFUSED by the user, not run", "PREVIEW on
 NO_RESULT, NOTHING_FOUND = "NO RESULT, so its effect is unknown", "nothing found"
 
 _EDGE = 200
+_LONGEST_HEADER, _HEADER_LINES = 10_000, 3
 _SEARCHED = 200_000
 _PREVIEW_STATUSES = frozenset({"preview", "dry_run", "dry-run", "dryrun", "simulated"})
 _PREVIEW_WORD = re.compile(r"preview|confirm(?!ed|ation.(?:n|code))|\bwould\b", re.IGNORECASE)
@@ -191,7 +192,10 @@ class Call:
         for key in _EXIT_KEYS:
             if isinstance(code := self._fields.get(key), int):
                 return code
+        # Codex puts some lines about the run in front of the output.
+        header, has_output, _ = self.result[:_LONGEST_HEADER].partition("\nOutput:\n")
         edges = (
+            *(header.split("\n")[-_HEADER_LINES:] if has_output else ()),
             self.result[:_EDGE].partition("\n")[0],
             self.result[-_EDGE:].rstrip().rpartition("\n")[2],
         )

@@ -96,11 +96,13 @@ def context(
         places.open(store) as recovery,
     ):
         messages = recovery.context_at(thread, message_id)
-    caveats = [_NOT_IN_CONTEXT, *dict.fromkeys(one.reason for one in messages if one.reason)]
+    reasons = list(dict.fromkeys(one.reason for one in messages))
+    # A reason that holds for all the messages is said once.
+    caveats = [_NOT_IN_CONTEXT, *filter(None, reasons if as_json or len(reasons) == 1 else ())]
     if as_json:
         terminal.print_json({"messages": messages, "caveats": caveats})
     else:
-        draw_messages(messages)
+        draw_messages(messages, caveats)
         terminal.say()
         for caveat in caveats:
             terminal.say(caveat, "yellow")

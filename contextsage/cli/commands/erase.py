@@ -17,13 +17,16 @@ from contextsage.cli.output.results import report_nothing
 from contextsage.cli.output.terminal import format_count
 from contextsage.cli.stores import open_existing_store
 from contextsage.errors import ConfigurationError
-from contextsage.records import Erasure, LabelErasure, Pruning, Thread
+from contextsage.records import Erasure, LabelErasure, Location, Pruning, Thread
 from contextsage.sources.connect import CheckpointDatabase, StorageDatabase
 
 if TYPE_CHECKING:
     from contextsage.store import ProvenanceStore
 
 _DECLINED = "Nothing was erased."
+_LOGS_REMAIN = (
+    "No log was changed, so the messages remain there. `import` will not record them again."
+)
 
 DryRun = Annotated[bool, options.make_flag("--dry-run", help="List the threads; erase nothing.")]
 
@@ -83,10 +86,11 @@ def forget(
                 return _print_plan(f"Would erase thread {thread}: {extent}.", [thread], as_json)
             if not yes and not _confirm(f"Erase thread {thread} for good: {extent}?"):
                 return report_nothing(_DECLINED)
+            logged = _count_logged(store, [thread])
             receipt = eraser.forget(thread)
-            return _print_receipt(receipt, [receipt], store, places, as_json)
+            return _print_receipt(receipt, [receipt], store, places, as_json, logged)
+        plan = eraser.forget_labelled(labels, dry_run=True)
         if dry_run or not yes:
-            plan = eraser.forget_labelled(labels, dry_run=True)
             extent = _describe_extent(plan.records, len(plan.thread_ids)) + _mention(
                 places, "their"
             )
@@ -94,8 +98,9 @@ def forget(
                 return _print_plan(f"Would erase {extent}.", plan.thread_ids, as_json, plan)
             if plan.thread_ids and not _confirm(f"Erase for good {extent}?"):
                 return report_nothing(_DECLINED)
+        logged = _count_logged(store, plan.thread_ids)
         whole = eraser.forget_labelled(labels)
-        return _print_receipt(whole, whole.erasures, store, places, as_json)
+        return _print_receipt(whole, whole.erasures, store, places, as_json, logged)
 
 
 def prune(
@@ -148,7 +153,7 @@ def prune(
             terminal.say()
         terminal.say(f"Would erase {extent}.")
     elif extent:
-        terminal.say(f"Erased {extent}. Their checkpoints remain.")
+        terminal.say(f"Erased {extent}. Their checkpoints remain, as do any logs.")
         _draw_purge(result.purged, store.location, "prune")
         for deletion in deletions.values():
             _draw_purge(deletion["purged"], deletion["location"], "prune")
@@ -165,6 +170,13 @@ def _list_places(content: Content, checkpoints: str | None, storage: str | None)
         for noun, database, address, variable in named
         if database
     ]
+
+
+def _count_logged(store: "ProvenanceStore", thread_ids: Iterable[str]) -> int:
+    """Counts the threads whose messages are in a coding agent's log."""
+    from contextsage.store.internal import RecordLog
+
+    return sum(Location.LOG in RecordLog(store).locations(one).values() for one in thread_ids)
 
 
 def _mention(places: Iterable[_Place], whose: str) -> str:
@@ -218,6 +230,7 @@ def _print_receipt(
     store: "ProvenanceStore",
     places: Sequence[_Place],
     as_json: bool,
+    logged: int,
 ) -> ExitCode:
     deletions = {
         place.noun: place.finish(any(getattr(one, f"{place.noun}_deleted") for one in erasures))
@@ -234,9 +247,11 @@ def _print_receipt(
         if not is_one:
             terminal.say(f"Erased {_describe_extent(receipt.records, len(erasures))} in all.")
         _draw_purge(receipt.purged, store.location, "forget")
-        _draw_deletions(
-            places, deletions, *(("its", "It has") if is_one else ("their", "They have"))
-        )
+        if logged:
+            terminal.say(_LOGS_REMAIN)
+        if places or logged < len(erasures):
+            words = ("its", "It has") if is_one else ("their", "They have")
+            _draw_deletions(places, deletions, *words)
     if not erasures:
         return report_nothing("No thread has those labels.")
     is_done = receipt.records or any(one["deleted"] for one in deletions.values())

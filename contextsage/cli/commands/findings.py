@@ -60,7 +60,7 @@ def findings(
     if unchecked:
         terminal.note(
             f"Summaries that were not checked for findings: {unchecked:,}. "
-            "`contextsage explain` checks one now."
+            "`contextsage explain` checks one now, or says why it cannot."
         )
     if unfinished:
         terminal.note(f"Summaries whose checker for prose did not finish: {unfinished:,}.")

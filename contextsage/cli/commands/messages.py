@@ -110,10 +110,11 @@ def explain(
             summary_id = _find_latest_summary(store, thread)
         with places.open(store) as recovery:
             explanation = recovery.explain(summary_id, thread, checker=checker)
+        limits = store.compaction(summary_id, thread).skipped
     if as_json:
         terminal.print_json(explanation)
     else:
-        draw_explanation(explanation)
+        draw_explanation(explanation, limits)
     if checker and explanation.checker_status != "complete":
         raise ModelError("the checker did not finish, so the verdicts may lack its findings")
     return ExitCode.OK if explanation.sentences else ExitCode.NOTHING

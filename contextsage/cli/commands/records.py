@@ -10,7 +10,22 @@ from contextsage.cli.errors import ExitCode
 from contextsage.cli.output import terminal
 from contextsage.cli.output.results import print_list
 from contextsage.cli.stores import choose_thread, open_existing_store
-from contextsage.records import Compaction, Disposition, Fact, Source, Thread
+from contextsage.formats.making import OWN_PRODUCER
+from contextsage.records import (
+    Compaction,
+    CompactionKind,
+    Disposition,
+    Fact,
+    Limit,
+    Location,
+    Source,
+    Thread,
+)
+
+_LIMIT_NOTES = {
+    Limit.MISSING_SOURCES: "not checked: sources missing",
+    Limit.SUMMARY_UNREADABLE: "not checked: summary unreadable",
+}
 
 
 def threads(
@@ -104,7 +119,7 @@ def show(
         return ExitCode.OK
     terminal.draw_fields((name, value) for name, value in _list_details(record) if value)
     terminal.draw_heading("Original messages" if lineage else "Replaced messages")
-    _draw_sources(sources)
+    _draw_sources(sources, record)
     if record.findings:
         terminal.draw_heading("Findings")
         terminal.draw_table(
@@ -167,15 +182,19 @@ def _format_usage(record: Compaction) -> str | None:
 
 def _list_notes(record: Compaction) -> Iterator[str]:
     notes = {
-        record.kind.value: record.kind != "summary",
+        "trim without a summary" if record.kind is CompactionKind.TRIM else record.kind.value: (
+            record.kind is not CompactionKind.SUMMARY
+        ),
         terminal.format_count(record.finding_count or 0, "finding"): record.finding_count,
         f"{record.unsourced_facts} unsourced": record.unsourced_facts,
         "revised": record.revised,
         f"checker {record.checker_status}": record.checker_status not in (None, "complete"),
         "model failed": record.recovery_status == "trimmed_fallback",
         "gap before it": record.missing_parent_ids,
-        "limit reached": record.skipped,
-        "backfilled": record.backfilled,
+        **{note: limit in record.skipped for limit, note in _LIMIT_NOTES.items()},
+        "limit reached": set(record.skipped).difference(_LIMIT_NOTES),
+        "imported" if record.location is Location.LOG else "backfilled": record.backfilled,
+        f"by {record.producer}": record.producer not in (None, OWN_PRODUCER),
         "superseded": record.superseded,
         f"in {record.checkpoint_ns}": record.checkpoint_ns,
     }
@@ -184,7 +203,7 @@ def _list_notes(record: Compaction) -> Iterator[str]:
 
 def _list_details(record: Compaction) -> list[tuple[str, object]]:
     return [
-        ("Summary", record.summary_id),
+        ("Trim" if record.kind is CompactionKind.TRIM else "Summary", record.summary_id),
         ("Thread", record.thread_id),
         *(("Label", f"{name}={value}") for name, value in record.labels.items()),
         ("Generation", record.generation),
@@ -197,11 +216,7 @@ def _list_details(record: Compaction) -> list[tuple[str, object]]:
         ("Usage", _format_usage(record)),
         ("Took", record.latency_ms and f"{record.latency_ms:,} ms"),
         ("Validation", f"{record.validation_status} ({record.recovery_status})"),
-        (
-            "Facts",
-            f"{record.summarized_facts} summarized, {record.restated_facts} restated, "
-            f"{record.dropped_facts} dropped, {record.unsourced_facts} unsourced",
-        ),
+        ("Facts", _count_facts(record)),
         ("Checker", record.checker and f"{record.checker} {record.checker_model or ''}"),
         ("Sources in", f"{record.location} {record.checkpoint_id or ''}"),
         ("Builds on", ", ".join(record.parent_ids)),
@@ -212,7 +227,23 @@ def _list_details(record: Compaction) -> list[tuple[str, object]]:
     ]
 
 
-def _draw_sources(sources: Sequence[Source]) -> None:
+def _count_facts(record: Compaction) -> str:
+    if Limit.SUMMARY_UNREADABLE in record.skipped:
+        return "their fate is unknown, since the summary cannot be read"
+    if record.kind is CompactionKind.TRIM:
+        return f"{record.dropped_facts} dropped"
+    return (
+        f"{record.summarized_facts} summarized, {record.restated_facts} restated, "
+        f"{record.dropped_facts} dropped, {record.unsourced_facts} unsourced"
+    )
+
+
+def _draw_sources(sources: Sequence[Source], record: Compaction) -> None:
+    """Nothing says which sources the model saw if the record was made after the event."""
+    if record.backfilled or record.producer not in (None, OWN_PRODUCER):
+        rows = ([one.position, one.message_id, one.role] for one in sources)
+        terminal.draw_table(["Position", "Message", "Role"], rows)
+        return
     terminal.draw_table(
         ["Position", "Message", "Role", "Shown to the model"],
         ([one.position, one.message_id, one.role, "yes" if one.shown else "no"] for one in sources),

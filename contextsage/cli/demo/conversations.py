@@ -38,7 +38,7 @@ def _refuse_log(path: Path) -> None:
     """A coding agent's log has compactions of its own, which `import` records."""
     if path == STANDARD_STREAM or not path.exists():
         return
-    if session := next(iter(Catalog(path).list().sessions.values()), None):
+    if session := next(iter(Catalog(path).scan().sessions.values()), None):
         raise ConfigurationError(
             f"{path} {'holds' if path.is_dir() else 'is'} a log of "
             f"{session.files[0].format.NAME}: audit its compactions with "

@@ -15,7 +15,7 @@ from contextsage.records import CompactionKind, Limit
 if TYPE_CHECKING:
     from contextsage.ingest.logs.results import ImportedCompaction, LogImport
 
-_LONGEST_LINE = 200
+_LONGEST_LINE = 300
 _MOST_PATHS = 3
 
 
@@ -43,11 +43,15 @@ def draw_import(result: "LogImport", limit: int, paths: Sequence[Path], db: str 
     if partial := len(readable) - len(checked):
         terminal.say(
             f"Not checked for findings: {_count_summaries(partial)} whose log starts in "
-            "mid-history or holds an unreadable one."
+            "mid-history, or whose earlier summary is encrypted."
         )
     if readable:
-        terminal.say()
-        _draw_list("Your instructions that a summary dropped", readable, _list_instructions, limit)
+        _draw_list(
+            "Your instructions that a summary dropped or reworded",
+            readable,
+            _list_instructions,
+            limit,
+        )
         _draw_list("Edited files that a summary dropped", readable, _list_files, limit)
     if checked:
         _draw_list("Findings", checked, _list_findings, limit)
@@ -67,13 +71,12 @@ def _draw_counts(result: "LogImport") -> None:
     )
     known = len(found) - result.records
     trims = sum(one.kind is CompactionKind.TRIM for one in found)
+    had = f"; the store already had {known:,}" if known else ""
     remarks = {
-        f"Added {format_count(result.records, 'record')}; the store had the other {known:,}."
-        if known
-        else f"Added {format_count(result.records, 'record')}.": found,
-        f"{trims:,} cleared old tool results, with no summary.": trims,
+        f"Added {format_count(result.records, 'record')}{had}.": found,
+        f"Old tool results were cleared without a summary in {trims:,} of them.": trims,
         f"Left out {result.copies:,} that forks or resumed sessions repeat.": result.copies,
-        f"Left out {result.forgotten:,} whose thread was forgotten.": result.forgotten,
+        f"Left out {result.forgotten:,} of threads that were erased.": result.forgotten,
     }
     terminal.say(" ".join(remark for remark, applies in remarks.items() if applies))
 
@@ -85,6 +88,7 @@ def _draw_list(
     limit: int,
 ) -> None:
     """Groups the lines by summary, in the order given."""
+    terminal.say()
     groups = [(one, lines) for one in summaries if (lines := list(list_lines(one)))]
     if not (total := sum(len(lines) for _, lines in groups)):
         terminal.say(f"{title}: none in {_count_summaries(len(summaries))}.", "bold")
@@ -95,7 +99,8 @@ def _draw_list(
     room = limit
     for summary, lines in groups:
         if room > 0:
-            terminal.say(f"  {summary.created_at:%Y-%m-%d}, summary {summary.summary_id}", "cyan")
+            where = f"session {summary.thread_id}, summary {summary.summary_id}"
+            terminal.say(f"  {summary.created_at:%Y-%m-%d}, {where}", "cyan")
             terminal.quote("\n".join(map(_shorten, lines[:room])))
         room -= len(lines)
     if room < 0:

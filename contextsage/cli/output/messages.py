@@ -1,11 +1,11 @@
 """Prints recovered messages, excerpts and explanations."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
 from contextsage.cli.output import terminal
-from contextsage.records import FindingKind
+from contextsage.records import FindingKind, Limit
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 _STYLES = {"flagged": "bold red", "unconfirmed": "bold", "supported": "bold green"}
 
 
-def draw_messages(messages: "Sequence[Recovered]") -> None:
-    """Prints each message in full, under its role and ID."""
+def draw_messages(messages: "Sequence[Recovered]", caveats: Container[str] = ()) -> None:
+    """Prints each message in full, under its role, its ID and any reason not among `caveats`."""
     for number, one in enumerate(messages):
         if number:
             terminal.say()
         _draw_label(one.source.role, one.source.message_id, one)
         if one.message is not None:
+            if one.reason and one.reason not in caveats:
+                terminal.say(one.reason, "yellow")
             terminal.quote(_format_message(one.message))
 
 
@@ -33,9 +35,12 @@ def draw_excerpts(excerpts: "Sequence[Excerpt]") -> None:
         _draw_excerpt(excerpt)
 
 
-def draw_explanation(explanation: "Explanation") -> None:
+def draw_explanation(explanation: "Explanation", limits: Container[Limit] = ()) -> None:
     """Prints each sentence of a summary with its verdict and the excerpts that support it."""
     terminal.say(f"Summary {explanation.summary_id}")
+    if Limit.SUMMARY_UNREADABLE in limits:
+        terminal.say("It cannot be read: it is encrypted, or was not saved.", "yellow")
+        return
     for sentence in explanation.sentences:
         terminal.say()
         label = sentence.verdict.upper() if sentence.findings else sentence.verdict
@@ -47,6 +52,10 @@ def draw_explanation(explanation: "Explanation") -> None:
     if explanation.missing_messages:
         missing = terminal.format_count(explanation.missing_messages, "original message")
         terminal.say(f"{missing} could not be recovered, and so support nothing.", "yellow")
+    if Limit.MISSING_SOURCES in limits:
+        terminal.say(
+            "It also replaced messages that nothing kept, or that cannot be read.", "yellow"
+        )
     checked = explanation.checked
     terminal.say(f"Checked: {', '.join(checked) or 'nothing'}.")
     if unchecked := [kind for kind in FindingKind if kind not in checked]:
@@ -59,6 +68,8 @@ def draw_explanation(explanation: "Explanation") -> None:
 def _draw_excerpt(excerpt: "Excerpt") -> None:
     _draw_label(excerpt.role, excerpt.message_id, excerpt)
     if excerpt.text:
+        if excerpt.reason:
+            terminal.say(excerpt.reason, "yellow")
         terminal.quote(excerpt.text, excerpt.highlights)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
@@ -27,6 +28,8 @@ from contextsage.store.internal import RecordLog
 ImportProgress = Callable[[int, int], object]
 """Is called with the number of bytes that have been read, and the total."""
 
+_RECORDS_FIELDS = {"thread_id", "summary_id", "producer", "kind", "created_at", "skipped"}
+
 
 class Importer:
     """Makes one import. Each record is a transaction, so an import that was stopped can resume."""
@@ -40,6 +43,8 @@ class Importer:
         self._problems: list[Problem] = []
         self._forgotten: set[Pointer] = set()
         self._copies = 0
+        self._carried: dict[str, list[str]] = {}
+        """Gives the lasting instructions that each summary holds."""
 
     def run(self, listing: Listing, progress: ImportProgress | None) -> LogImport:
         """Imports all the sessions of the listing."""
@@ -99,11 +104,27 @@ class Importer:
         backfill.read([_OneSnapshot(snapshot._replace(metadata=self._labels))], skip_erased=False)
         if self._record_log.recorded(thread_id, [summary_id]):
             record = store.compaction(summary_id, thread_id)
+            fields = record.model_dump(include=_RECORDS_FIELDS) | self._list_losses(
+                snapshot, record
+            )
             self._compactions.append(
-                _describe(snapshot, record, session.files[0].path, is_new=is_new)
+                ImportedCompaction(**fields, log=session.files[0].path, is_new=is_new)
             )
         else:
             self._problems += (one for one in backfill.problems if one.summary_id == summary_id)
+
+    def _list_losses(self, snapshot: Snapshot, record: Compaction) -> dict[str, Any]:
+        is_readable = Limit.SUMMARY_UNREADABLE not in record.skipped
+        if not (snapshot.summary and record.kind is CompactionKind.SUMMARY and is_readable):
+            return {}
+        losses = Losses(snapshot, content_text(snapshot.summary), record)
+        carried = [one for parent in record.parent_ids for one in self._carried.get(parent, ())]
+        gone, self._carried[record.summary_id] = losses.sort_instructions(carried)
+        return {
+            "dropped_instructions": gone,
+            "dropped_files": losses.list_files(),
+            "findings": losses.quote_findings(),
+        }
 
 
 class _OneSnapshot(LogReader):
@@ -130,19 +151,3 @@ def _read_compactions(
         yield from (one for one in session.read(reading) if one.snapshot.summary is not None)
     except READ_ERRORS as error:
         skipped[reading.path or session.files[0].path] = describe_error(error)
-
-
-def _describe(
-    snapshot: Snapshot, record: Compaction, log: Path, *, is_new: bool
-) -> ImportedCompaction:
-    lost: dict[str, object] = {}
-    is_readable = Limit.SUMMARY_UNREADABLE not in record.skipped
-    if snapshot.summary and record.kind is CompactionKind.SUMMARY and is_readable:
-        losses = Losses(snapshot, content_text(snapshot.summary), record)
-        lost = {
-            "dropped_instructions": losses.list_instructions(),
-            "dropped_files": losses.list_files(),
-            "findings": losses.quote_findings(),
-        }
-    shared = record.model_dump(include=set(ImportedCompaction.model_fields) - {"findings"})
-    return ImportedCompaction.model_validate({**shared, **lost, "log": log, "is_new": is_new})

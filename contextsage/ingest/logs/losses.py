@@ -9,10 +9,11 @@ from contextsage.analysis.calls.effects import judge_effect
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.passages import read_passages
 from contextsage.analysis.scan.tokens import find_whole
+from contextsage.analysis.statements.detect import is_lasting
 from contextsage.analysis.text.sentences import find_sentences
 from contextsage.analysis.types import Passage
 from contextsage.ingest.logs.results import QuotedFinding
-from contextsage.records import Compaction, Disposition, FactKind
+from contextsage.records import Compaction, FactKind
 from contextsage.search.index import SearchIndex
 from contextsage.search.query import TermWeight, parse_query
 from contextsage.sources.base import Snapshot
@@ -38,28 +39,31 @@ class Losses:
             for one in self._record.findings
         ]
 
-    def list_instructions(self) -> list[str]:
-        """Lists the instructions that are gone. The record counts a paraphrase as dropped too."""
-        passages = dict(
-            zip((one.id for one in self._snapshot.messages), self._passages, strict=True)
-        )
-        said = [
-            (mention.ordinal, mention.start, mention.end, passages[mention.message_id].text)
+    def sort_instructions(self, carried: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Lists the instructions that are gone, and the lasting ones that are still in view.
+
+        The record counts a paraphrase as dropped too, and knows nothing of those instructions that
+        an earlier summary `carried`.
+        """
+        texts = {
+            one.id: its.text
+            for one, its in zip(self._snapshot.messages, self._passages, strict=True)
+        }
+        said = sorted(
+            (mention.ordinal, mention.start, mention.end, texts[mention.message_id])
             for fact in self._record.facts
-            if fact.kind is FactKind.INSTRUCTION and fact.disposition is Disposition.DROPPED
+            if fact.kind is FactKind.INSTRUCTION
             for mention in fact.mentions[-1:]
-            if mention.message_id in passages
-        ]
-        if not said:
-            return []
+            if mention.message_id in texts
+        )
+        quoted = (self._secrets.hide(text, start, end) for _, start, end, text in said)
+        if not (instructions := list(dict.fromkeys([*carried, *quoted]))):
+            return [], []
         kept = [one.text[slice(*span)] for one in self._kept for span in one.sent]
         pieces = [piece for text in (self._summary, *kept) for piece in _split_into_passages(text)]
         with SearchIndex(pieces) as index:
-            return [
-                self._secrets.hide(text, start, end)
-                for _, start, end, text in sorted(said)
-                if not _has_most_words(index, text[start:end])
-            ]
+            gone = dict.fromkeys(one for one in instructions if not _has_most_words(index, one))
+        return list(gone), [one for one in instructions if one not in gone and is_lasting(one)]
 
     def list_files(self) -> list[str]:
         """Lists the edited files whose names are no longer in view."""

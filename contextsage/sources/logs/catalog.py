@@ -6,13 +6,14 @@ import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from contextsage.errors import ConfigurationError
 from contextsage.sources.logs import claude_code, codex, pi
 from contextsage.sources.logs.files import (
+    FILE_START,
     READ_ERRORS,
     Reading,
     Record,
@@ -112,7 +113,7 @@ class Catalog:
         self._paths = _read_paths(given)
         self._known: dict[tuple[Path, Stamp], LogFile | str] = {}
 
-    def list(self) -> Listing:
+    def scan(self) -> Listing:
         """Looks at the paths as they are now."""
         known, stamps, skipped = {}, {}, {}
         by_thread: dict[str, list[LogFile]] = defaultdict(list)
@@ -183,7 +184,10 @@ def describe_error(error: Exception) -> str:
 
 def _read_group(paths: Sequence[Path], readings: Iterator[Reading | None]) -> Iterator[Record]:
     reading = next(readings, None)
-    return chain.from_iterable(read_records(path, reading) for path in paths)
+    for number, path in enumerate(paths):
+        if number:
+            yield FILE_START
+        yield from read_records(path, reading)
 
 
 def _read_paths(given: object) -> list[Path]:

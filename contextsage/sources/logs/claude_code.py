@@ -13,7 +13,7 @@ from contextsage.records import TriggerReason
 from contextsage.sources.base import Snapshot
 from contextsage.sources.logs import claude_texts
 from contextsage.sources.logs.claude_queue import Queue
-from contextsage.sources.logs.files import Record
+from contextsage.sources.logs.files import FILE_START, Record
 from contextsage.sources.logs.history import (
     UNDATED,
     UUID_PATTERN,
@@ -37,6 +37,12 @@ BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 """A session in which nothing was said leaves a file with only such records."""
 
 _SUBAGENT = ":agent-"
+# The model knows of these from its system prompt, which no log has.
+_BUILT_IN = """
+AskUserQuestion BashOutput EnterPlanMode EnterWorktree ExitPlanMode ExitWorktree KillShell MultiEdit
+NotebookEdit SendMessage SlashCommand TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate
+TodoWrite ToolSearch WebFetch WebSearch CLAUDE.md MEMORY.md
+"""
 _REASONS = {"auto": TriggerReason.TRIGGER, "manual": TriggerReason.REQUESTED}
 # The model is shown these attachments. Most others only record what a hook or a setting did.
 _SHOWN_ATTACHMENTS = (
@@ -86,9 +92,12 @@ def _list_origins(record: Record, thread_id: str) -> list[str]:
 class _Reader:
     def __init__(self, *, is_subagent: bool) -> None:
         self.history = History(PRODUCER)
+        self.history.note_background(_BUILT_IN)
         self._is_subagent = is_subagent
         self._queue = Queue(self.history, self._make_user_message)
         self._numbers: dict[str, int] = {}
+        self._is_at_start, self._is_repeating = True, False
+        self._awaited: str | None = None
         self._boundary: Record | None = None
         # These hold for the messages in view.
         self._made_from: list[tuple[int, BaseMessage]] = []
@@ -99,18 +108,33 @@ class _Reader:
     def read(self, record: Record) -> Snapshot | None:
         """Takes in the next record, and returns the compaction that it completes, if any."""
         if record.get("type") == "queue-operation":
-            self._note(self._queue.read(record))
+            self._note(self._queue.read(record, may_repeat=self._is_repeating))
             return None
+        if record is FILE_START:
+            self._is_at_start = self._is_repeating = True
         uuid = read_id(record.get("uuid"))
-        if uuid is None or uuid in self._numbers:
+        if uuid is None:
             return None
-        if not self._numbers and record.get("parentUuid") is not None:
-            self.history.lacks_start = True
+        self._is_repeating = uuid in self._numbers
+        self._check_start(record, uuid)
+        if self._is_repeating:
+            return None
         self._numbers[uuid] = len(self._numbers)
         # Old versions put a subagent's records into the session's own file.
         if record.get("isSidechain") is True and not self._is_subagent:
             return None
         return self._read_turn(record, uuid)
+
+    def _check_start(self, record: Record, uuid: str) -> None:
+        """A file starts in mid-history if its first record's parent is nowhere."""
+        if self._is_at_start and not self._is_repeating:
+            parent = read_id(record.get("parentUuid") or record.get("logicalParentUuid"))
+            if parent and parent not in self._numbers:
+                self._awaited = None if self.history.lacks_start else parent
+                self.history.lacks_start = True
+        elif uuid == self._awaited:
+            self.history.lacks_start = False
+        self._is_at_start = False
 
     def _read_turn(self, record: Record, uuid: str) -> Snapshot | None:
         kind, message = record.get("type"), read_fields(record.get("message"))
@@ -118,6 +142,8 @@ class _Reader:
         if self._boundary and (kind == "assistant" or subtype == "compact_boundary"):
             snapshot = self._summarize(self._boundary["uuid"], "")  # its summary was not saved
         self.history.note_time(record.get("timestamp"))
+        plan = f"{slug}.md" if (slug := read_id(record.get("slug"))) else None
+        self.history.note_background(record.get("cwd"), record.get("gitBranch"), plan)
         if kind == "user":
             return self._read_user(record, uuid, read_content(message.get("content")))
         if kind == "assistant":

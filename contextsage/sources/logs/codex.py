@@ -106,6 +106,8 @@ class _Reader:
             self.history.lacks_start = bool(meta.get("history_base"))
             self._is_subagent = "subagent" in read_fields(meta.get("source"))
         self._has_begun = True
+        prompt = read_fields(meta.get("base_instructions")).get("text")
+        self.history.note_background(meta.get("cwd"), meta.get("instructions"), prompt)
         for name in map(read_id, (meta.get("id"), meta.get("forked_from_id"))):
             if name and name != self._thread_id and name not in self._ancestors:
                 self._ancestors.append(name)

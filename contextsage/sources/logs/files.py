@@ -17,6 +17,9 @@ from contextsage._util.sqlite_files import DEFAULT_FOLDER
 
 Record = dict[str, Any]
 
+FILE_START: Record = {}
+"""Where the records of several files are joined, this very object stands between them."""
+
 READ_ERRORS = (OSError, EOFError, zlib.error)
 """A file that is unreadable, or whose compression is damaged, raises one of these."""
 

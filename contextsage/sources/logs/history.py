@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from contextsage.formats.annotations import HARNESS_KEY, ORDINAL_KEY, SPOKEN_KEY
+from contextsage.formats.annotations import BACKGROUND_KEY, HARNESS_KEY, ORDINAL_KEY, SPOKEN_KEY
 from contextsage.formats.making import Making
 from contextsage.formats.messages import as_summary
 from contextsage.records import CompactionKind, Limit, TriggerReason
@@ -57,6 +57,7 @@ class History:
         """Says whether the agent had earlier messages in view, which the log does not have."""
         self.count = 0
         """Counts the messages so far, replaced ones too."""
+        self._background: dict[str, None] = {}
         self._producer = producer
         self._builds_on_unreadable = False
         self._parent: Pointer | None = None
@@ -71,6 +72,10 @@ class History:
         """Takes a record's time, if it has one."""
         self.time = read_time(stamp) or self.time
 
+    def note_background(self, *texts: object) -> None:
+        """Notes what the system prompt told the model, such as the working folder."""
+        self._background.update((text, None) for text in texts if isinstance(text, str))
+
     def add(self, message: M) -> M:
         """Appends a message. One without an ID gets its number in the log."""
         self.count += 1
@@ -81,12 +86,13 @@ class History:
         self.messages.append(message)
         return message
 
-    def discard(self, message: BaseMessage) -> None:
-        """Takes back a recent message, if it is still in view."""
+    def discard(self, message: BaseMessage) -> bool:
+        """Takes back a recent message, and says whether it was still in view."""
         for position in reversed(range(len(self.messages))):
             if self.messages[position] is message:
                 del self.messages[position]
-                return
+                return True
+        return False
 
     def summarize(
         self,
@@ -115,6 +121,7 @@ class History:
             Limit.MISSING_SOURCES: self.lacks_start or (self._builds_on_unreadable and is_readable),
             Limit.SUMMARY_UNREADABLE: not is_readable,
         }
+        self.messages[0].additional_kwargs[BACKGROUND_KEY] = list(self._background)
         skipped = frozenset(limit for limit, applies in limits.items() if applies)
         making = Making(self._producer, self.model, reason, skipped)
         summary = self._make_summary(summary_id, text, narrative, replaced)

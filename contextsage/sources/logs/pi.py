@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -46,11 +47,13 @@ def read_header(record: Record, stem: str) -> Header | None:
 def read_windows(read: Callable[[], Iterable[Record]], thread_id: str) -> Iterator[Window]:
     """Yields the window before each compaction of any branch, and then that of the last entry."""
     # The first pass finds where branches begin, so that only those histories need to be kept.
-    returns = Counter(parent for _, parent, is_jump in _link(read()) if is_jump)
+    jumps = Counter((is_jump, parent if is_jump else None) for _, parent, is_jump in _link(read()))
+    returns = Counter({parent: count for (is_jump, parent), count in jumps.items() if is_jump})
+    entries = islice(read(), jumps.total())  # the log may have grown since
     saved: dict[str | None, History] = {}
     counts: dict[str | int, int] = {}
     history, header = History(PRODUCER), Record()
-    for index, (entry, parent, is_jump) in enumerate(_link(read())):
+    for index, (entry, parent, is_jump) in enumerate(_link(entries)):
         if is_jump:
             count, history = history.count, saved.get(parent, History(PRODUCER)).fork()
             history.count = count
@@ -65,7 +68,7 @@ def read_windows(read: Callable[[], Iterable[Record]], thread_id: str) -> Iterat
             header = header or entry
         elif entry.get("type") != "compaction":
             _read_entry(history, entry)
-        elif snapshot := _summarize(history, entry, counts):
+        elif snapshot := _summarize(history, entry, counts, header):
             is_copied = snapshot.created_at < (read_time(header.get("timestamp")) or UNDATED)
             yield Window(snapshot, UUID_PATTERN.findall(_name_parent(header)) if is_copied else ())
         if entry_id and returns[entry_id] > 0:
@@ -141,12 +144,15 @@ def _make_reply(given: Iterable[str | dict[str, Any]]) -> AIMessage | None:
     return reply if blocks or reply.tool_calls else None
 
 
-def _summarize(history: History, entry: Record, counts: dict[str | int, int]) -> Snapshot | None:
+def _summarize(
+    history: History, entry: Record, counts: dict[str | int, int], header: Record
+) -> Snapshot | None:
     """`counts` gives the number of messages before each entry, by its index and by its ID."""
     first_kept = entry.get("firstKeptEntryId", entry.get("firstKeptEntryIndex"))
     before = counts.get(first_kept) if isinstance(first_kept, str | int) else None
     cut = history.count if before is None else before
     text = entry["summary"] if isinstance(entry.get("summary"), str) else ""
+    history.note_background(header.get("cwd"))
     return history.summarize(
         # Upgrading a file to version 2 gives its entries new IDs, so the summary's is not theirs.
         derive_id(entry.get("timestamp"), text),

@@ -116,5 +116,5 @@ class LogSource(LogReader):
     def _list(self) -> Listing:
         is_old = time.monotonic() - self._listed_at > _LISTING_SECONDS
         if self._listing is None or is_old or len(self._listing.stamps) <= _FEW_FILES:
-            self._listing, self._listed_at = self.catalog.list(), time.monotonic()
+            self._listing, self._listed_at = self.catalog.scan(), time.monotonic()
         return self._listing
