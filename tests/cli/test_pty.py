@@ -18,6 +18,7 @@ from contextsage import ProvenanceStore
 from contextsage.cli import main
 from tests.cli.conftest import CHECKPOINTS, chat
 from tests.cli.test_manual import commands
+from tests.logs.writers import Claude
 
 tty = pytest.importorskip("tty")
 
@@ -89,6 +90,9 @@ def hostile(replay):
 def test_no_output_of_any_command_holds_a_control_character(cli, hostile, on_terminal):
     summary = cli("history", "--json").json["compactions"][0]["summary_id"]
     saved = ["--checkpoints", CHECKPOINTS]
+    log = Claude(sessionId=HOSTILE)
+    log.edit(HOSTILE)
+    log.compact("Done.")
     showing = [
         ["threads"],
         ["history", f"{THREAD}?"],
@@ -117,6 +121,7 @@ def test_no_output_of_any_command_holds_a_control_character(cli, hostile, on_ter
         ["db", "upgrade", "--db", f"{HOSTILE}.db"],
         ["threads", f"--{HOSTILE}"],
         [HOSTILE],
+        ["import", str(log.save(f"{HOSTILE}.jsonl")), "--db", "logs.db"],
         ["demo", "chats.jsonl"],
     ]
     assert {line[0] for line in showing} >= {name.split()[0] for name, _ in commands()}
