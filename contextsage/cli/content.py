@@ -120,13 +120,6 @@ class ExplicitPlaces(Places):
     """Ignores the environment, for a result that may be sent to others and needs no content."""
 
 
-def recovery_from(
-    store: "ProvenanceStore", checkpoints: str | None, storage: str | None
-) -> AbstractContextManager["Recovery"]:
-    """Opens the two databases as `Places` does."""
-    return Places(checkpoints, storage).open(store)
-
-
 def expand_places(command: Command) -> Command:
     """Shows Typer the options in place of the command's `places` parameter, if it has one."""
     declared = signature(command)

@@ -92,10 +92,6 @@ StorageUrl = Annotated[
         help="The LangGraph store that keeps replaced messages, addressed in the same ways.",
     ),
 ]
-ExplicitStorageUrl = Annotated[
-    str | None,
-    Option("--storage", metavar="URL", help="Read that content from this LangGraph store too."),
-]
 Label = Annotated[
     list[str] | None,
     Option("--label", metavar="NAME=VALUE", help="Only what has this label. It can be repeated."),

@@ -227,8 +227,7 @@ class Recovery:
         """
         if self._logs is None:
             raise ConfigurationError("import_logs needs logs")
-        analyzer = Analyzer(identifier_patterns=identifier_patterns, folds_files=False)
-        importer = Importer(self._store, analyzer, read_labels(labels or {}))
+        importer = Importer(self._store, identifier_patterns, read_labels(labels or {}))
         return importer.run(self._logs.catalog.scan(), progress and _on_loop(progress))
 
     def verify(

@@ -108,6 +108,7 @@ def test_no_output_of_any_command_holds_a_control_character(cli, hostile, on_ter
         ["findings", THREAD, *saved],
         ["verify", f"{THREAD}?", *saved],
         ["verify", "--heads", HOSTILE],
+        ["serve", "--heads", HOSTILE],
         ["heads"],
         ["stats", "--by", HOSTILE],
         ["key", "rotate", "--db", HOSTILE],

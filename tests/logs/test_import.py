@@ -335,8 +335,9 @@ def test_secrets_are_masked_in_what_is_quoted(imported):
     log.user("Always log in with vN4q-Tz81xLw when migrating.")
     log.compact("Nothing happened.")
 
-    [[lost]] = [one.dropped_instructions for one in imported(log).compactions]
+    [[lost], again] = [imported(log).compactions[0].dropped_instructions for _ in range(2)]
 
+    assert again == (lost,)
     assert lost.startswith("Always log in with") and "vN4q" not in lost
 
 

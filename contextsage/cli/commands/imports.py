@@ -46,14 +46,14 @@ def import_(
 
     No log is copied or changed. Importing again adds only what is new.
     """
-    from contextsage.recovery import Recovery
-
     labels = options.parse_labels(label)
     with (
-        open_store(db) as store,
         _collect_garbage_rarely(),
+        open_store(db) as store,
         terminal.show_progress("Reading logs", in_bytes=True) as advance,
     ):
+        from contextsage.recovery import Recovery
+
         result = Recovery(store, logs=paths).import_logs(progress=advance, labels=labels)
     if as_json:
         terminal.print_json(result)

@@ -136,6 +136,7 @@ def _draw_next(
         (["explain", chosen.summary_id], "a verdict on each sentence"),
         (["recover", chosen.summary_id], "the messages that it replaced"),
         (["report", chosen.thread_id], "its session as a page"),
+        (["serve"], "all the sessions, in a browser"),
     ]
     draw_hints(([*words, *flags], purpose) for words, purpose in commands[0 if readable else 1 :])
 

@@ -1,12 +1,14 @@
 """Records the compactions of some logs one at a time, as each log is streamed."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from contextsage._util.workers import stop_if_cancelled
-from contextsage.analysis.analyzer import Analyzer
+from contextsage.analysis.analyzer import Analysis, Analyzer
+from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.formats.messages import content_text
 from contextsage.ingest.backfill import ThreadBackfill
 from contextsage.ingest.logs.losses import Losses
@@ -35,9 +37,15 @@ class Importer:
     """Makes one import. Each record is a transaction, so an import that was stopped can resume."""
 
     def __init__(
-        self, store: ProvenanceStore, analyzer: Analyzer, labels: Mapping[str, str]
+        self,
+        store: ProvenanceStore,
+        identifier_patterns: Iterable[str | re.Pattern[str]] | None,
+        labels: Mapping[str, str],
     ) -> None:
-        self._store, self._analyzer, self._labels = store, analyzer, labels
+        self._store, self._labels = store, labels
+        self._analyzer = _SharingAnalyzer(
+            identifier_patterns=identifier_patterns, folds_files=False
+        )
         self._record_log = RecordLog(store)
         self._compactions: list[ImportedCompaction] = []
         self._problems: list[Problem] = []
@@ -100,7 +108,7 @@ class Importer:
                 self._forgotten.add(snapshot.pointer)
                 return
         # It also reads a recorded compaction, whose inventions the next one may repeat.
-        backfill = make_backfill()
+        backfill, self._analyzer.secrets = make_backfill(), None
         backfill.read([_OneSnapshot(snapshot._replace(metadata=self._labels))], skip_erased=False)
         if self._record_log.recorded(thread_id, [summary_id]):
             record = store.compaction(summary_id, thread_id)
@@ -117,7 +125,7 @@ class Importer:
         is_readable = Limit.SUMMARY_UNREADABLE not in record.skipped
         if not (snapshot.summary and record.kind is CompactionKind.SUMMARY and is_readable):
             return {}
-        losses = Losses(snapshot, content_text(snapshot.summary), record)
+        losses = Losses(snapshot, content_text(snapshot.summary), record, self._analyzer.secrets)
         carried = [one for parent in record.parent_ids for one in self._carried.get(parent, ())]
         gone, self._carried[record.summary_id] = losses.sort_instructions(carried)
         return {
@@ -125,6 +133,17 @@ class Importer:
             "dropped_files": losses.list_files(),
             "findings": losses.quote_findings(),
         }
+
+
+class _SharingAnalyzer(Analyzer):
+    """Keeps the secrets of the last compaction, which its quotations would have to find again."""
+
+    secrets: KnownSecrets | None = None
+
+    def analyze(self, *arguments: Any, **options: Any) -> Analysis:
+        analysis = super().analyze(*arguments, **options)
+        self.secrets = analysis.secrets
+        return analysis
 
 
 class _OneSnapshot(LogReader):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.calls.effects import judge_effect
@@ -24,9 +23,15 @@ _FOLDERS = re.compile(r".*[/\\]", re.DOTALL)
 
 
 class Losses:
-    """Compares a readable summary with what it replaced. `record` is that of `snapshot`."""
+    """Compares a readable summary with what it replaced. `record` is that of `snapshot`.
 
-    def __init__(self, snapshot: Snapshot, summary: str, record: Compaction) -> None:
+    Without `secrets`, it reads the messages for them when it first quotes one.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, summary: str, record: Compaction, secrets: KnownSecrets | None
+    ) -> None:
+        self._known = secrets or KnownSecrets()
         self._snapshot, self._summary, self._record = snapshot, summary, record
         self._passages = read_passages(snapshot.messages)
         replaced = set(snapshot.replaced)
@@ -35,7 +40,9 @@ class Losses:
     def quote_findings(self) -> list[QuotedFinding]:
         """Lists the record's findings with their texts."""
         return [
-            QuotedFinding(kind=one.kind, text=self._secrets.hide(self._summary, *one.span))
+            QuotedFinding(
+                kind=one.kind, text=self._secrets.hide_in_new(self._summary[slice(*one.span)])
+            )
             for one in self._record.findings
         ]
 
@@ -75,11 +82,11 @@ class Losses:
             if find_whole(in_view, _FOLDERS.sub("", path), as_part=True) < 0
         ]
 
-    @cached_property
+    @property
     def _secrets(self) -> KnownSecrets:
-        secrets = KnownSecrets()
-        secrets.learn([*self._passages, *read_passages(filter(None, [self._snapshot.summary]))])
-        return secrets
+        if not self._known.has_learned:
+            self._known.learn(self._passages)
+        return self._known
 
 
 def _split_into_passages(text: str) -> list[str]:
