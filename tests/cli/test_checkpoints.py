@@ -5,13 +5,16 @@ import sqlite3
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Annotated, TypedDict
 
 import pytest
 from deepagents import create_deep_agent
+from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.shallow import ShallowPostgresSaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, StateGraph, add_messages
 
 from tests.cli.conftest import CHECKPOINTS, STORE, THREAD
 from tests.recovery.rig import Driver, Rig
@@ -189,3 +192,24 @@ def test_a_shallow_postgres_database_is_read_explained_and_erased(cli, open_save
         query = f"SELECT FROM {table} WHERE thread_id = 't'"
         assert agent.saver.conn.execute(query).rowcount == 0
     assert agent.saver.get_tuple(thread("other"))
+
+
+def test_the_keys_of_the_state_can_be_named(cli):
+    class State(TypedDict):
+        chat: Annotated[list, add_messages]
+        recap: str
+
+    def tidy(state):
+        return {"recap": "It is about ORD-1002.", "chat": [RemoveMessage(state["chat"][0].id)]}
+
+    with SqliteSaver.from_conn_string("agent.db") as saver:
+        graph = StateGraph(State).add_node(tidy).add_edge(START, "tidy").compile(saver)
+        graph.invoke({"chat": ["Where is ORD-1001?", "Hello?"]}, thread("t"))
+    flags = ["--checkpoints", "agent.db", "--messages-key", "chat", "--summary-key"]
+
+    assert cli("backfill", "t", *flags, "recap").code == 0
+    assert cli("backfill", "t", *flags, "", "--db", "other.db").code == 0
+
+    assert "ORD-1002" in cli("findings", *flags, "recap").out
+    assert "trim without a summary" in cli("history", "--db", "other.db").out
+    assert "Where is ORD-1001?" in cli("recover", *flags, "recap").out

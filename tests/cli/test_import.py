@@ -100,6 +100,8 @@ def test_nothing_to_import_makes_no_store(cli):
 
     assert [(one.code, one.out) for one in results] == [(1, "")] * 2
     assert results[0].err == "Read 1 log and found no compaction.\n"
+    Path("empty.jsonl").touch()
+    assert "Skipped empty.jsonl: it has no messages." in cli("import", "empty.jsonl").err
     assert "no file or folder nowhere" in cli("import", "logs", "nowhere").error
     assert not Path(STORE).exists()
 

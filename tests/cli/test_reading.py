@@ -236,3 +236,9 @@ def test_reading_sets_up_no_checkpoint_tables_on_a_server(cli, demo, postgres_ur
         assert (
             "no LangGraph checkpoint tables" in cli("recover", "--checkpoints", postgres_url).error
         )
+
+
+def test_a_summary_without_a_record_is_shown_with_its_reason(cli, demo):
+    cli("forget", THREAD, "--yes")
+
+    assert "It has no record" in cli("recover", "--thread", THREAD).out

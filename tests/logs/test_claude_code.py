@@ -253,8 +253,11 @@ def test_what_the_harness_told_the_model_is_no_invention(imported):
     log = Claude(cwd="/srv/shop_v2", gitBranch="fix/ENT-4410")
     log.user("Plan it.")
     log.add("attachment", attachment={"type": "nested_memory", "content": "Use tools/lint_all.sh"})
+    log.add("attachment", attachment={"type": "skill_listing", "content": "deploy_v3"})
+    log.add("attachment", attachment={"type": "hook_success", "stdout": "ENT-9921"})
     log.compact(
-        "On `fix/ENT-4410` in /srv/shop_v2: run tools/lint_all.sh, then call `ExitPlanMode`. "
+        "Use `deploy_v3`. On `fix/ENT-4410` in /srv/shop_v2: "
+        "run tools/lint_all.sh, then call `ExitPlanMode`. "
         "See ENT-9921."
     )
 

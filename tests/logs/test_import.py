@@ -329,6 +329,20 @@ def test_a_log_that_breaks_off_keeps_what_was_read(imported):
     assert [one.path.name for one in result.skipped_files] == ["a.gz"]
 
 
+def test_a_listings_values_are_traced_and_its_line_numbers_are_not(imported, recovery, store):
+    log = Claude()
+    listing = "".join(f"{number:6}→    limit = 'QTA-40917'\n" for number in range(4_000, 4_003))
+    for _ in range(2):
+        log.call("Read", {"file_path": "a.py"}, listing)
+    log.compact("Read it twice.")
+    imported(log)
+
+    excerpts = recovery.fact("QTA-40917", log.id)
+
+    assert [one.text[slice(*one.highlights[0])] for one in excerpts] == ["QTA-40917"] * 2
+    assert store.trace("4001") == []
+
+
 def test_secrets_are_masked_in_what_is_quoted(imported):
     log = Claude()
     log.call("Bash", {"command": "cat .env"}, "DB_PASSWORD=vN4q-Tz81xLw")

@@ -23,6 +23,15 @@ def test_the_entries_from_the_cut_on_are_kept(version, imported, recovery):
     assert texts(recovery.transcript(log.id)) == ["One.", RULE, "Three.", "Four."]
 
 
+def test_a_tail_that_the_compaction_repeats_is_kept(imported, recovery):
+    log = Pi()
+    log.user("One.")
+    log.user("Two.")
+    log.add("compaction", summary="Counted.", retainedTail=[log.records[-1]["message"]])
+
+    assert texts(recovery.messages(imported(log).compactions[0].summary_id)) == ["One."]
+
+
 def test_a_file_that_pi_upgraded_still_matches_its_records(imported, recovery):
     imported(work(Pi(version=1)))
 

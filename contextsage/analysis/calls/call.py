@@ -55,7 +55,7 @@ _ENVELOPE_KEY = re.compile(
 _EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code")
 _MARKUP = re.compile(r"</?[a-z_]{1,30}>")
 _EXIT_CODE = re.compile(
-    r"^(?:<returncode>|\W{0,2}(?:(?:command|process) [a-z ]{1,20})?"
+    r"^(?:<returncode>|\W{0,2}(?:(?:command|process) [a-z ]{0,20})?"
     r"(?:exit(?:ed with)?|return) ?(?:code|status):? )"
     r"(-?\d{1,3})\b[^\n]{0,20}$",
     re.IGNORECASE | re.MULTILINE,

@@ -15,7 +15,7 @@ from contextsage.ingest.logs.losses import Losses
 from contextsage.ingest.logs.results import ImportedCompaction, LogImport, SkippedFile
 from contextsage.records import Compaction, CompactionKind, Limit, Problem
 from contextsage.sources.base import Pointer, Snapshot
-from contextsage.sources.logs.catalog import NOTHING_SAID, Listing, Session, describe_error
+from contextsage.sources.logs.catalog import Listing, Session, describe_error
 from contextsage.sources.logs.copies import (
     is_recorded_elsewhere,
     predates_erasure,
@@ -58,7 +58,7 @@ class Importer:
         """Imports all the sessions of the listing."""
         sessions = sorted(listing.sessions.values(), key=self._was_never_erased)
         sizes = [sum(listing.stamps[file.path].size for file in one.files) for one in sessions]
-        skipped = {path: why for path, why in listing.skipped.items() if why != NOTHING_SAID}
+        skipped = dict(listing.skipped)
         done, total = 0, sum(sizes)
 
         def advance(count: int) -> None:

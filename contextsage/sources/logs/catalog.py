@@ -26,8 +26,8 @@ from contextsage.sources.logs.history import Header, Window
 
 LogPaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-NOT_A_LOG = "not a log of Claude Code, Codex or pi"
-NOTHING_SAID = "it has no messages"
+_NOT_A_LOG = "not a log of Claude Code, Codex or pi"
+_NOTHING_SAID = "it has no messages"
 
 # Closing a SQLite file would drop the locks that this process holds on it as a database.
 _DATABASE = re.compile(r"\.(?:db|sqlite3?)(?:-wal|-shm|-journal|\.key)?\Z")
@@ -124,10 +124,10 @@ class Catalog:
                 found = known[key] = self._known.get(key) or recognize(path)
             except READ_ERRORS as error:
                 found = describe_error(error)
-            if isinstance(found, str):
-                skipped[path] = found
-            else:
+            if not isinstance(found, str):
                 by_thread[found.header.thread_id].append(found)
+            elif found != _NOTHING_SAID or path in self._paths:  # a folder has many of those
+                skipped[path] = found
         self._known = known
         for files in by_thread.values():
             files.sort(key=lambda file: (file.header.started_at, -stamps[file.path].size))
@@ -149,13 +149,13 @@ def recognize(path: Path) -> LogFile | str:
     if not stat.S_ISREG(mode):
         return "not a regular file, so it could not be read again"
     if _DATABASE.search(path.name):
-        return NOT_A_LOG
+        return _NOT_A_LOG
     stem, foreign, is_claudes = path.name.partition(".")[0], 0, False
     with open_text(path) as (text, _):
         start = text.read(_PROBED_CHARACTERS)
         if "\0" in start:
             is_wide = start.replace("\0", "").lstrip("\ufffd").startswith('{"')
-            return "not UTF-8; save it as UTF-8" if is_wide else NOT_A_LOG
+            return "not UTF-8; save it as UTF-8" if is_wide else _NOT_A_LOG
         text.seek(0)
         lines = iter(partial(text.readline, _LONGEST_OPENING_LINE), "")
         for line in islice(filter(str.strip, lines), _MOST_OPENING_LINES):
@@ -168,7 +168,7 @@ def recognize(path: Path) -> LogFile | str:
             foreign += not any("type" in record for record in records)
             if foreign >= _MOST_FOREIGN_LINES:
                 break
-    return NOTHING_SAID if is_claudes or not start.strip() else NOT_A_LOG
+    return _NOTHING_SAID if is_claudes or not start.strip() else _NOT_A_LOG
 
 
 def read_stamp(path: Path) -> Stamp:

@@ -33,7 +33,13 @@ from contextsage.sources.logs.history import (
 NAME = "Claude Code"
 PRODUCER = "claude-code"
 JOINS_FILES = True
-BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
+BOOKKEEPING = (
+    "summary",
+    "file-history-snapshot",
+    "queue-operation",
+    "last-prompt",
+    "permission-mode",
+)
 """A session in which nothing was said leaves a file with only such records."""
 
 _SUBAGENT = ":agent-"
@@ -44,7 +50,7 @@ NotebookEdit SendMessage SlashCommand TaskCreate TaskGet TaskList TaskOutput Tas
 TodoWrite ToolSearch WebFetch WebSearch CLAUDE.md MEMORY.md
 """
 _REASONS = {"auto": TriggerReason.TRIGGER, "manual": TriggerReason.REQUESTED}
-# The model is shown these attachments. Most others only record what a hook or a setting did.
+# The model is shown these attachments. The others list tools and settings, or record hooks.
 _SHOWN_ATTACHMENTS = (
     "compact_file_reference",
     "diagnostics",
@@ -52,6 +58,7 @@ _SHOWN_ATTACHMENTS = (
     "edited_text_file",
     "file",
     "hook_additional_context",
+    "instructions",
     "invoked_skills",
     "nested_memory",
     "opened_file_in_ide",
@@ -236,6 +243,8 @@ class _Reader:
             self._add(self._make_user_message(content, uuid, attachment))
         elif attachment.get("type") in _SHOWN_ATTACHMENTS:
             self._add(from_harness(render_arguments(limit_depth(attachment)), uuid))
+        elif not str(attachment.get("type")).startswith("hook_"):
+            self.history.note_background(render_arguments(limit_depth(attachment)), lasts=False)
 
     def _summarize(self, summary_id: str, text: str) -> Snapshot | None:
         details = read_fields((self._boundary or {}).get("compactMetadata"))

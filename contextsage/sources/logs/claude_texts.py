@@ -30,8 +30,8 @@ _REFUSAL = re.compile(
 _ASKS_TO_CLARIFY = "The user wants to clarify these questions."
 _CLARIFIED = re.compile(r"^ +Answer: (.+)$", re.MULTILINE)
 _ANSWER = re.compile(
-    r'"="(.*?)"(?=, "|\. You can now| user notes: | selected preview:|\.?\s*\Z)'
-    r'| user notes: (.*?)(?=, "|\. You can now|\Z)',
+    r'"="(.*?)"(?=, "|\.\sYou can now| user notes: | selected preview:|\.?\s*\Z)'
+    r'| user notes: (.*?)(?=, "|\.\sYou can now|\Z)',
     re.DOTALL,
 )
 _QUESTION_TOOL = "AskUserQuestion"
@@ -70,6 +70,6 @@ def find_reply_to_call(result: str, tool: str | None, *, failed: bool) -> list[S
         if result.startswith(_ASKS_TO_CLARIFY, refusal.end()):
             return [answer.span(1) for answer in _CLARIFIED.finditer(result, 0, end)]
         return [(refusal.end(), end)] if refusal.end() < end else []
-    if tool == _QUESTION_TOOL and not failed and result.rfind('"') > 0:
+    if tool == _QUESTION_TOOL and not failed:
         return [one.span(one.lastindex or 0) for one in _ANSWER.finditer(result, 0, end)]
     return []

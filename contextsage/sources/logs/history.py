@@ -57,7 +57,7 @@ class History:
         """Says whether the agent had earlier messages in view, which the log does not have."""
         self.count = 0
         """Counts the messages so far, replaced ones too."""
-        self._background: dict[str, None] = {}
+        self._background: dict[str, bool] = {}
         self._producer = producer
         self._builds_on_unreadable = False
         self._parent: Pointer | None = None
@@ -72,9 +72,12 @@ class History:
         """Takes a record's time, if it has one."""
         self.time = read_time(stamp) or self.time
 
-    def note_background(self, *texts: object) -> None:
-        """Notes what the system prompt told the model, such as the working folder."""
-        self._background.update((text, None) for text in texts if isinstance(text, str))
+    def note_background(self, *texts: object, lasts: bool = True) -> None:
+        """Notes what the model was told beside the messages, such as the working folder.
+
+        Unless it `lasts`, the next summary takes it out of view.
+        """
+        self._background.update((text, lasts) for text in texts if isinstance(text, str))
 
     def add(self, message: M) -> M:
         """Appends a message. One without an ID gets its number in the log."""
@@ -122,6 +125,7 @@ class History:
             Limit.SUMMARY_UNREADABLE: not is_readable,
         }
         self.messages[0].additional_kwargs[BACKGROUND_KEY] = list(self._background)
+        self._background = {text: True for text, lasts in self._background.items() if lasts}
         skipped = frozenset(limit for limit, applies in limits.items() if applies)
         making = Making(self._producer, self.model, reason, skipped)
         summary = self._make_summary(summary_id, text, narrative, replaced)

@@ -150,6 +150,9 @@ def _summarize(
     """`counts` gives the number of messages before each entry, by its index and by its ID."""
     first_kept = entry.get("firstKeptEntryId", entry.get("firstKeptEntryIndex"))
     before = counts.get(first_kept) if isinstance(first_kept, str | int) else None
+    tail = len(read_list(entry.get("retainedTail")))  # later versions repeat what they keep
+    if before is None and 0 < tail <= len(history.messages):
+        before = ordinal_of(history.messages[-tail]) - 1
     cut = history.count if before is None else before
     text = entry["summary"] if isinstance(entry.get("summary"), str) else ""
     history.note_background(header.get("cwd"))
