@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from contextsage.analysis.state.quotes import UNANSWERED
 from contextsage.formats import messages as formats
-from contextsage.report.model import read_content
+from contextsage.report.conversation import read_conversation
 from tests.support import call, order_turns, prose, scripted, tool_loop
 
 FOUND = "Always refund in full.\nThe payment failed for ORD-58213."
@@ -199,9 +199,10 @@ def test_the_spans_of_a_record_in_the_first_rendering_stay_right(rig, store):
 
     [quoted] = agent.recovery.fact("JOB-4410", "t")
     assert quoted.text[slice(*quoted.highlights[0])] == "JOB-4410"
-    assert as_released.text in [
-        one.text for one in read_content(agent.recovery, "t").sources.values()
-    ]
+    [trace] = store.trace("JOB-4410", "t")
+    assert (
+        read_conversation(store, "t", agent.recovery).locate(trace.origin).text == as_released.text
+    )
 
 
 @pytest.mark.parametrize(
