@@ -92,7 +92,7 @@ class Places:
         if not self.are_given:
             if not DEMO_CHECKPOINTS.exists():
                 raise ConfigurationError(
-                    "the messages are in your agent's checkpoint database: name it with "
+                    "the store holds no messages: name your agent's checkpoint database with "
                     f"--checkpoints or {CHECKPOINTS_VARIABLE}, its storage with --storage, "
                     "or a coding agent's logs with --logs"
                 )

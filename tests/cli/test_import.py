@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.conftest import STORE
+from tests.cli.test_manual import ROOT, SESSION, VARYING
 from tests.logs.writers import RULE, Claude, Codex, Pi, work
 
 
@@ -75,6 +76,25 @@ def test_what_could_not_be_checked_is_not_called_clean(cli):
     assert "It cannot be read" in cli("explain", "--logs", "logs").out
     summary_id = cli("history", "--json").json["compactions"][0]["summary_id"]
     assert "their fate is unknown" in cli("show", summary_id).out
+
+
+def test_a_slice_is_said_to_be_unchecked(cli):
+    log = work(Claude())
+    del log.records[:3]
+    log.save()
+
+    report = cli("import", "logs").out
+
+    assert "Not checked for findings: 1 summary whose log starts in mid-history.\n" in report
+    assert "Findings" not in report
+    assert "messages that nothing kept" in cli("explain", "--logs", "logs").out
+
+
+def test_the_manuals_example_is_what_the_command_prints(cli, log):
+    page = (ROOT / "docs" / "logs.md").read_text(encoding="utf-8")
+    [(_, shown)] = SESSION.findall(page)
+
+    assert VARYING.sub("*", cli("import", "logs").out).startswith(VARYING.sub("*", shown))
 
 
 def test_a_trim_reads_as_one(cli):

@@ -40,10 +40,12 @@ def draw_import(result: "LogImport", limit: int, paths: Sequence[Path], db: str 
     checked = [one for one in readable if Limit.MISSING_SOURCES not in one.skipped]
     if unreadable := len(summaries) - len(readable):
         terminal.say(f"Not checked: {_count_summaries(unreadable)}, encrypted or not in the log.")
-    if partial := len(readable) - len(checked):
+    if partial := [one for one in readable if Limit.MISSING_SOURCES in one.skipped]:
+        sealed = {one.thread_id for one in summaries if Limit.SUMMARY_UNREADABLE in one.skipped}
+        may_follow = any(one.thread_id in sealed for one in partial)
         terminal.say(
-            f"Not checked for findings: {_count_summaries(partial)} whose log starts in "
-            "mid-history, or whose earlier summary is encrypted."
+            f"Not checked for findings: {_count_summaries(len(partial))} whose log starts in "
+            f"mid-history{', or has an unreadable one before it' if may_follow else ''}."
         )
     if readable:
         _draw_list(
