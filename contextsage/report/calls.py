@@ -1,24 +1,37 @@
 """Sets the tool calls of a thread beside its conversation."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from contextsage.analysis.calls.effects import Effect, edits_file, find_path, judge_effect
+from contextsage.analysis.calls.edits import list_edited_files
+from contextsage.analysis.calls.effects import Effect, judge_effect
+from contextsage.analysis.text.brevity import cut_at, flatten
 from contextsage.recovery.actions.results import Action, Gap, Use
 from contextsage.recovery.api import Recovery, trail_of
 from contextsage.report.conversation import Conversation
 from contextsage.report.messages import Field, Message, spell_value
 from contextsage.report.quoting import Haystack
 
+_INDEX = re.compile(r"\[\d+\]")
+_BRIEF_CHARACTERS = 150
 
-class Activity(NamedTuple):
+
+@dataclass(eq=False)
+class Activity:
     """Holds what `Recovery.actions` and `Recovery.uses` say of a thread."""
 
     actions: Sequence[Action]
     uses: Sequence[Use]
     gaps: Sequence[Gap]
+
+    @cached_property
+    def size(self) -> int:
+        """Estimates the bytes that it holds in memory."""
+        values = (one.value for action in self.actions for one in action.arguments)
+        return sum(1000 + len(one) if isinstance(one, str) else 1000 for one in values)
 
 
 def read_activity(recovery: Recovery, thread_id: str) -> Activity:
@@ -46,6 +59,20 @@ class Call:
         ]
 
     @property
+    def brief(self) -> list[tuple[str, str]]:
+        """Lists the first arguments, shortened, with the items of a list joined."""
+        joined: dict[str, list[str]] = {}
+        for one in self.fields:
+            joined.setdefault(_INDEX.sub("", one.name), []).append(one.text)
+        brief, room = list[tuple[str, str]](), _BRIEF_CHARACTERS
+        for name, texts in joined.items():
+            if room <= 0:
+                return [*brief, ("", "…")]
+            brief.append((name, text := cut_at(flatten(", ".join(texts)), _BRIEF_CHARACTERS // 2)))
+            room -= len(name) + len(text)
+        return brief
+
+    @property
     def is_invented(self) -> bool:
         """Tells whether it passed a value that a summary made up."""
         return any(one.invented for one in self.action.arguments)
@@ -62,10 +89,9 @@ class Call:
         return self.effect is Effect.LOOKUP
 
     @cached_property
-    def edited_file(self) -> str | None:
-        """Names the file that it writes to, if it does."""
-        is_edit = self.effect is Effect.CHANGE and edits_file(self.action.tool, self._masked)
-        return find_path(self._masked) if is_edit else None
+    def edited_files(self) -> list[str]:
+        """Names the files that it writes to."""
+        return [] if self.is_lookup else list_edited_files(self.action.tool, self._masked)
 
     @property
     def _masked(self) -> Mapping[str, Any]:
@@ -86,7 +112,7 @@ class Calls:
             Call(one, conversation.by_id.get(one.message_id or "") or unnamed.get(one.call_id))
             for one in activity.actions
         ]
-        self.uses, self.gaps = activity.uses, activity.gaps
+        self.activity, self.uses, self.gaps = activity, activity.uses, activity.gaps
         self._by_message: dict[Message | None, list[Call]] = {}
         for call in self.all:
             self._by_message.setdefault(call.message, []).append(call)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from contextsage.analysis.text.sentences import find_sentences
@@ -23,7 +24,10 @@ from contextsage.report.conversation import Conversation
 from contextsage.report.quoting import Quote, highlight, quote_around
 from contextsage.report.timeline import Step
 from contextsage.report.wording import LIMITS, count
+from contextsage.search.rewording import find_reworded
 from contextsage.store import ProvenanceStore
+from contextsage.store.overview import StoreOverview
+from contextsage.store.queries.paging import Filters
 
 _LONGEST_SENTENCE = 400
 
@@ -58,6 +62,8 @@ class Lost(NamedTuple):
     fact_id: str
     kind: FactKind
     words: str
+    is_reworded: bool = False
+    """Says whether a passage of the summary has most of an instruction's words."""
 
 
 class Loss(NamedTuple):
@@ -66,6 +72,7 @@ class Loss(NamedTuple):
     thread_id: str
     summary_id: str
     summary_name: str
+    kind: CompactionKind
     lost: Sequence[Lost]
 
     @property
@@ -105,13 +112,17 @@ def group_uses(store: ProvenanceStore, uses: Sequence[Use]) -> list[Acted]:
 
 
 def list_concerns(conversation: Conversation, most: int | None = None) -> Concerns:
-    """Lists at most so many of the findings, and of the compactions that lost something."""
+    """Lists at most so many of the findings, and of the losses with instructions first."""
     findings = list_findings(conversation)
     losing = [
         step
         for step in conversation.steps.values()
         if step.record.validation_status is ValidationStatus.FAILED_UNRECOVERED
     ]
+    if losing[1:]:
+        wanted = Filters(lost_statement=True)
+        first = StoreOverview(conversation.store).summary_ids(conversation.thread_id, wanted)
+        losing.sort(key=lambda step: step.record.summary_id not in first)
     conversation.read_summaries({step for step, _ in findings[:most]})
     return Concerns(
         [_describe_finding(conversation, *one) for one in findings[:most]],
@@ -192,8 +203,13 @@ def _describe_loss(conversation: Conversation, step: Step) -> Loss:
         for fact in conversation.read_details(step).facts
         if fact.must_keep and fact.disposition is Disposition.DROPPED
     ]
-    lost.sort(key=lambda one: one.kind is FactKind.VALUE)
-    return Loss(conversation.thread_id, step.record.summary_id, step.name, lost)
+    said = [one for one in lost if one.words and one.kind is not FactKind.VALUE]
+    if said and (summary := conversation.read_summary(step).text):
+        echoed = set(compress(said, find_reworded([one.words for one in said], [summary])))
+        lost = [one._replace(is_reworded=one in echoed) for one in lost]
+    lost.sort(key=lambda one: (one.kind is FactKind.VALUE, one.is_reworded))
+    record = step.record
+    return Loss(record.thread_id, record.summary_id, step.name, record.kind, lost)
 
 
 def _spell(conversation: Conversation, step: Step, fact: Fact) -> str:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from contextsage.analysis.passages import read_passages
 from contextsage.errors import NotFoundError
 from contextsage.formats.messages import RENDERING_VERSION, render
-from contextsage.lineage import ThreadRecords
+from contextsage.lineage import ThreadRecords, is_detached
 from contextsage.pipeline.compose import narrative_span
-from contextsage.records import Compaction, CompactionKind, Finding, Mention, Source
+from contextsage.records import Compaction, CompactionKind, Finding, Location, Mention, Source
 from contextsage.recovery.api import Recovery, reader_of
 from contextsage.recovery.locate import Wanted
 from contextsage.recovery.results import MessageStatus, Recovered
@@ -85,11 +85,18 @@ class Conversation:
         self._details: dict[Step, Compaction] = {}
         self._name_tools()
         self._place_steps()
+        replaced = (one.number for one in self.main_line if one.replaced_by)
+        self.last_replaced = max(replaced, default=0)
 
     @property
     def has_content(self) -> bool:
         """Tells whether it was read with a source of content."""
         return self.recovery is not None
+
+    @cached_property
+    def unreadable(self) -> list[Message]:
+        """Lists the messages that were looked for and not recovered."""
+        return [one for one in self.messages if one.found.reason and one.passage is None]
 
     @cached_property
     def size(self) -> int:
@@ -162,8 +169,10 @@ class Conversation:
                 if message := own.get(key) or alike.get(_identify(source)):
                     self.by_source[key] = message
                     its.append(message)
-            is_extraction = step.record.kind is CompactionKind.EXTRACTION
-            step.is_aside = bool(its) and summary_id not in on_main_line and not is_extraction
+            if step.record.kind in (CompactionKind.SUMMARY, CompactionKind.FOLD):
+                step.is_aside = bool(its) and summary_id not in on_main_line
+            else:  # a later summary may have replaced the same messages
+                step.is_aside = any(message.is_aside for message in its)
             folds = (one for one in step.parents if one.record.kind is CompactionKind.FOLD)
             its += (self.messages[number - 1] for fold in folds for number in fold.replaced)
             step.replaced = sorted({message.number for message in its})
@@ -193,7 +202,7 @@ def read_conversation(
     if not (standing := [one for one in history if one.summary_id in records.by_id]):
         raise NotFoundError(f"thread {thread_id!r} has no records")
     if recovery is None:
-        said = list(map(_without_content, records.list_originals(records.list_last_known(""))))
+        said = list(map(_without_content, _list_recorded(records)))
     wanted = _want_asides(records, said)
     if recovery is None:
         aside = [_without_content(one.source) for one in wanted]
@@ -202,15 +211,36 @@ def read_conversation(
     return Conversation(store, recovery, standing, records, said, aside)
 
 
+def _list_recorded(records: ThreadRecords) -> list[Source]:
+    """Lists the main line's replaced messages from the records alone."""
+    led_to = records.list_originals(records.list_last_known(""))
+    loose = (
+        source
+        for record in records
+        if (is_detached(record) or record.kind is CompactionKind.TRIM)
+        and not (record.superseded or record.checkpoint_ns)
+        and record.kind is not CompactionKind.EXTRACTION
+        for source in record.sources
+        if not source.derived
+    )
+    known = set(map(_identify, led_to))
+    others = {_identify(one): one for one in loose if _identify(one) not in known}
+    sources = [*others.values(), *led_to]
+    is_log = all(record.location is Location.LOG for record in records)  # it numbers them all
+    return sorted(sources, key=lambda one: one.ordinal) if is_log else sources
+
+
 def _want_asides(records: ThreadRecords, said: Sequence[Recovered]) -> list[Wanted]:
     """Lists the replaced messages that the main line lacks: other branches' and subagents'."""
     seen = {_identify(one.source) for one in said}
+    listed = {(one.source.summary_id, one.source.position) for one in said}
     wanted = []
     for record in records:
         if record.superseded or record.kind is CompactionKind.EXTRACTION:
             continue
         for source in record.sources:
-            if not source.derived and (identity := _identify(source)) not in seen:
+            is_listed = (record.summary_id, source.position) in listed
+            if not (source.derived or is_listed or (identity := _identify(source)) in seen):
                 seen.add(identity)
                 wanted.append(Wanted(source, record))
     return wanted

@@ -25,6 +25,8 @@ class Claim(NamedTuple):
     """Holds one sentence of a summary with its verdict."""
 
     number: int
+    end: int
+    """This is where it ends in the summary message."""
     quote: Quote
     verdict: Verdict
     reason: str
@@ -57,26 +59,30 @@ def read_summary(conversation: Conversation, step: Step, *, compare: bool) -> Re
     except CheckpointError:  # it was lost since it was read
         return reading
     places = {
-        (summary_id, message.found.source.ordinal): message
-        for (summary_id, _), message in conversation.by_source.items()
+        (record.summary_id, one.ordinal): conversation.by_source.get(
+            (record.summary_id, one.position)
+        )
+        for record in conversation.records
+        for one in record.sources
+        if not one.derived
     }
     for number, sentence in enumerate(explanation.sentences, 1):
         words = conversation.veil.cover(sentence.text, is_new=True)
-        if (at := text.find(words, start)) >= 0:
-            start, quote = at + len(words), _cut(text, (at, at + len(words)), flagged)
-        else:  # the whole summary shows a secret in it that it does not show alone
-            quote = _cut(text, _align(text, words, start), flagged)
+        span = _align(text, words, start)
+        start, quote = span[1], _cut(text, span, flagged)
         found = (
             (one, places.get((one.summary_id or "", one.ordinal))) for one in sentence.excerpts
         )
         witnesses = [_quote_witness(one, message) for one, message in found if message]
         reason = conversation.veil.cover(sentence.reason, is_new=True)
-        reading.claims.append(Claim(number, quote, sentence.verdict, reason, witnesses))
+        reading.claims.append(Claim(number, start, quote, sentence.verdict, reason, witnesses))
     return reading._replace(missing_messages=explanation.missing_messages)
 
 
 def _align(text: str, words: str, start: int) -> Span:
-    """Finds where `words` stand in a text, if either has masks that the other lacks."""
+    """Finds where `words` stand in a text, even if either has masks that the other lacks."""
+    if (at := text.find(words, start)) >= 0:
+        return at, at + len(words)
     for at in range(start, len(text) - len(words) + 1):
         pairs = zip(words, text[at : at + len(words)], strict=True)
         if all(ours == theirs or "•" in (ours, theirs) for ours, theirs in pairs):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from contextsage.records import CompactionKind, Role
+from contextsage.records import CompactionKind, Location, Role
 from contextsage.recovery.api import reader_of
 from contextsage.recovery.results import Recovered
 from contextsage.report.conversation import Conversation
@@ -23,6 +23,7 @@ class Knowledge(NamedTuple):
     """Counts what it had besides, such as summaries that have no record."""
     is_exact: bool = False
     """Says whether this was read from the history that was saved at that moment."""
+    caveat: str | None = None
 
 
 def find_next_reply(conversation: Conversation, message: Message) -> Message | None:
@@ -36,12 +37,21 @@ def read_knowledge(
     conversation: Conversation, reply: Message, context: Sequence[Recovered]
 ) -> Knowledge:
     """Describes the `context` that `Recovery.context_at` gives for a reply."""
-    steps, whole, others = [], [], 0
-    for source in (one.source for one in context):
+    steps, whole, others, caveat = [], [], 0, None
+    for source, reason in ((one.source, one.reason) for one in context):
+        message = conversation.by_id.get(source.message_id or "")
+        remover = message.replaced_by if message and reason else None
+        if (
+            remover
+            and remover.record.kind is CompactionKind.TRIM
+            and remover.record.location is Location.LOG
+        ):
+            continue  # a log lists what was cleared too, with a reason that says so
+        caveat = caveat or reason
         maker = conversation.records.record_of(source.message_id, source.digest)
         if step := conversation.steps.get(maker.summary_id if maker else ""):
             steps.append(step)
-        elif message := conversation.by_id.get(source.message_id or ""):
+        elif message:
             whole.append(message)
         else:
             others += 1
@@ -51,7 +61,7 @@ def read_knowledge(
     earlier = [] if reply.is_aside else conversation.main_line[: reply.number - 1]
     gone = [one.number for one in earlier if one not in had]
     summaries = [one for one in steps if one.replaces_history]
-    return Knowledge(summaries, whole, shortened, gone, others, is_exact=True)
+    return Knowledge(summaries, whole, shortened, gone, others, is_exact=True, caveat=caveat)
 
 
 def infer_knowledge(conversation: Conversation, before: int) -> Knowledge:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from contextsage.errors import NotFoundError
-from contextsage.records import CompactionKind, Head
+from contextsage.records import CompactionKind, Finding, Head
 from contextsage.recovery import Recovery
 from contextsage.report.calls import Calls, read_activity
 from contextsage.report.concerns import group_uses, list_concerns, list_omissions
@@ -42,6 +42,10 @@ class Anchors:
         """Addresses a compaction, or else the list of them."""
         step = self._conversation.steps.get(summary_id)
         return f"#s{step.number}" if step else "#summaries"
+
+    def finding(self, finding: Finding) -> str:
+        """Addresses the summary that has a finding."""
+        return self.summary(finding.summary_id)
 
     def value(self, fact_id: str) -> str:
         """Addresses a fact, or else the list of them."""

@@ -30,6 +30,11 @@ class Renderer:
         )
         self._environment = _make_environment(package)
 
+    def compile_all(self) -> None:
+        """Compiles the templates now, which takes longer than any page does."""
+        for name in self._environment.list_templates(["html"]):
+            self._environment.get_template(name)
+
     def render(self, template: str, **values: Any) -> str:
         """Returns a page that any encoder can write."""
         page = self._environment.get_template(template)
@@ -49,7 +54,6 @@ def _make_environment(package: str) -> Environment:
         loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )

@@ -48,9 +48,11 @@ def group_deeds(calls: Calls) -> Deeds:
     by_file: dict[str, list[Call]] = defaultdict(list)
     lookups = 0
     for call in calls.all:
-        if call.edited_file:
-            by_file[call.edited_file].append(call)
-        elif call.is_lookup and not call.is_invented:
+        for path in call.edited_files:
+            by_file[path].append(call)
+        if call.edited_files and not call.is_invented:
+            continue
+        if call.is_lookup and not call.is_invented:
             lookups += 1
         else:
             by_tool[call.action.tool].append(call)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 
+from contextsage.formats.making import OWN_PRODUCER
 from contextsage.records import Compaction, CompactionKind, Limit
 from contextsage.report.wording import KINDS
 
@@ -30,6 +31,18 @@ class Step:
     def replaces_history(self) -> bool:
         """Tells a summary or a trim from a fold or an extraction."""
         return self.record.kind not in _BESIDE_THE_LINE
+
+    @property
+    def adds_back(self) -> bool:
+        """Tells whether ContextSage appended to it. Another producer's wrapping only looks so."""
+        is_ours = self.record.producer in (None, OWN_PRODUCER)
+        return is_ours and self.record.kind is not CompactionKind.FOLD
+
+    @property
+    def is_examined(self) -> bool:
+        """Tells whether anything looked for findings in it, or there are none to look for."""
+        is_written = self.record.kind not in (CompactionKind.FOLD, CompactionKind.TRIM)
+        return not is_written or self.record.finding_count is not None
 
     @property
     def has_text(self) -> bool:

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from contextsage._util.workers import stop_if_cancelled
-from contextsage.analysis.calls.effects import Effect, edits_file, find_path, judge_effect
+from contextsage.analysis.calls.edits import list_edited_files
+from contextsage.analysis.calls.effects import Effect, judge_effect
 from contextsage.analysis.scan.tokens import find_whole
 from contextsage.analysis.types import SENTENCE_KINDS
 from contextsage.formats.fingerprints import normalize
@@ -32,8 +33,8 @@ _IMPORTANCE = [
     "Made up by a summary",
     "Instruction",
     "Correction",
-    "Given by the user",
     _EDIT,
+    "Given by the user",
     _CHANGE,
     "Key value",
     "Remark",
@@ -125,7 +126,8 @@ class Value:
             return _IMPORTANCE[0]
         if self.kind is not FactKind.VALUE:
             return FACT_KINDS[self.kind].words
-        if self.is_key and any(place.speaker == Role.USER for place in self.places):
+        is_users = any(place.speaker == Role.USER for place in self.places)
+        if self.is_key and is_users and self.use != _EDIT:
             return "Given by the user"
         return self.use or ("Key value" if self.is_key else None)
 
@@ -185,9 +187,20 @@ class Values:
         self.size = conversation.size + _BYTES_PER_VALUE * len(self.by_id)
         self.all = sorted(dict.fromkeys(self.by_id.values()), key=lambda value: value.rank)
 
+    @cached_property
+    def fates(self) -> list[str]:
+        """Lists the fates that occur, one for each wording."""
+        found = {FATES[fate].words for value in self.all for fate in value.fates.values()}
+        return [code for code, phrase in FATES.items() if phrase.words in found and code != "held"]
+
     def dropped_by(self, step: Step) -> list[Value]:
         """Lists what one compaction dropped, the important first."""
-        return [one for one in self.all if one.fates.get(step) == Disposition.DROPPED]
+        fates = ((one, one.fates.get(step)) for one in self.all)
+        return [
+            one
+            for one, fate in fates
+            if fate == Disposition.DROPPED or (fate == "named" and one.is_key)
+        ]
 
     def _add(self, step: Step, fact: Fact, summary: str) -> Value:
         places = list(filter(None, map(self.conversation.locate, fact.mentions)))
@@ -209,7 +222,7 @@ class Values:
         value.is_corrected |= fact.superseded
         known = {place.message for place in value.places} if places else ()
         value.places += (place for place in places if place.message not in known)
-        value.fates[step] = fact.disposition
+        value.fates[step] = _judge_recorded(value, step, fact.disposition, summary)
         return value
 
     def _follow_untracked(self, step: Step, summary: str) -> Iterator[Value]:
@@ -225,15 +238,27 @@ class Values:
     def _note_uses(self) -> None:
         passages = (message.passage for message in self.conversation.messages)
         for _, tool, arguments in (call for one in passages if one for call in one.calls):
-            if judge_effect(tool, arguments, None) is not Effect.CHANGE:
-                continue
-            if edits_file(tool, arguments):
-                if file := self._by_text.get(normalize(find_path(arguments) or "")):
-                    file.use = _EDIT
+            paths = list_edited_files(tool, arguments)
+            for file in filter(None, (self._by_text.get(normalize(path)) for path in paths)):
+                file.use = _EDIT
+            if paths or judge_effect(tool, arguments, None) is not Effect.CHANGE:
                 continue
             for text in (str(leaf.value) for leaf in list_values(arguments)):
                 if len(text) <= _LONGEST_ARGUMENT and (value := self._by_text.get(normalize(text))):
                     value.use = value.use or _CHANGE
+
+
+def _judge_recorded(value: Value, step: Step, disposition: Disposition, summary: str) -> str:
+    if disposition is Disposition.RESTATED and not step.adds_back:
+        return Disposition.SUMMARIZED
+    is_named = disposition is Disposition.DROPPED and _names_file(summary, value)
+    return "named" if is_named else disposition
+
+
+def _names_file(summary: str, value: Value) -> bool:
+    folder, _, name = value.text.rpartition("/")
+    is_file = value.kind is FactKind.VALUE and bool(folder) and "." in name.strip(".")
+    return is_file and find_whole(summary, name, as_part=True) >= 0
 
 
 def _judge_untracked(value: Value, step: Step, summary: str) -> str:
@@ -248,4 +273,6 @@ def _judge_untracked(value: Value, step: Step, summary: str) -> str:
     is_held = bool(words) and find_whole(summary, words, as_part=not words[0].isdigit()) >= 0
     if is_held and value.invention and not value.places:
         return Disposition.UNSOURCED
-    return "held" if is_held else Disposition.DROPPED
+    if is_held:
+        return "held"
+    return "named" if _names_file(summary, value) else Disposition.DROPPED

@@ -47,6 +47,10 @@ class StoreOverview:
         paging = PageRequest("conversations", limit, cursor, overview.LATEST_ORDER)
         return self._read(Page[ThreadLine](), overview.list_latest, self._confine(filters), paging)
 
+    def summary_ids(self, thread_id: str, filters: Filters) -> set[str]:
+        """Returns the IDs of a thread's records that meet the filters."""
+        return self._read(set[str](), overview.list_summary_ids, thread_id, self._confine(filters))
+
     def filter_visible(self, thread_ids: Collection[str]) -> set[str]:
         """Returns those of the threads that the store sees now."""
         if not thread_ids:

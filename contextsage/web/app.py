@@ -29,6 +29,7 @@ VIEWS: Mapping[str, View] = {
     "": overview.show_overview,
     "uses": overview.list_uses,
     "findings": overview.list_concerns,
+    "instructions": overview.list_concerns,
     "losses": overview.list_concerns,
     "integrity": overview.show_integrity,
     "terms": overview.show_terms,
@@ -79,6 +80,7 @@ def create_app(
     site = Site(store, recovery, list(heads), Cache())
     if not all(isinstance(head, Head) for head in site.heads):
         raise ConfigurationError("heads must hold Head values")
+    get_renderer().compile_all()
     headers = _HEADERS | {"Content-Security-Policy": f"{get_renderer().policy}; {_POLICY}"}
 
     async def respond(request: Request) -> Response:

@@ -21,13 +21,17 @@ T = TypeVar("T")
 
 PATIENCE_SECONDS = 1.0
 """A page waits this long for a check, and is then sent without it."""
+GRACE_SECONDS = 10.0
 LONGEST_LIFE_SECONDS = 600.0
 MOST_ENTRIES = 200
 MOST_BYTES = 500_000_000
 
+_MOMENT_SECONDS = 0.05
+_HEAD_START_SECONDS = 0.2
 _BACKGROUND_JOBS = 4
 _FOREGROUND_JOBS = 8
 _CLOSING_SECONDS = 10
+_SWEEP_SECONDS = 10
 
 
 class Key(NamedTuple):
@@ -88,6 +92,7 @@ class Cache:
         self._foreground = Workers("explorer", _FOREGROUND_JOBS)
         self._background = Workers("explorer-check", _BACKGROUND_JOBS)
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._sweep: asyncio.TimerHandle | None = None
         self._busy: set[threading.Thread] = set()
 
     async def fetch(self, key: Key, stamp: Hashable, compute: Callable[[], T]) -> T:
@@ -101,6 +106,19 @@ class Cache:
         result: T = await asyncio.shield(entry.task)
         return result
 
+    async def refresh(self, key: Key, stamp: Hashable, compute: Callable[[], T]) -> T:
+        """Works out anew what is usually quick. If that is held up, a very recent result will do.
+
+        A checkpointer makes its readers take turns, and a check's turns are long.
+        """
+        entry = self._open(key)
+        is_recent = entry.stamp == stamp and time.monotonic() - entry.finished_at < GRACE_SECONDS
+        if not (entry.task and entry.is_running and entry.task_stamp == stamp):
+            entry.task = self._start(entry, stamp, compute)
+        await asyncio.wait([task := entry.task], timeout=_MOMENT_SECONDS if is_recent else None)
+        result: T = task.result() if task.done() else entry.answer.value  # type: ignore[assignment]
+        return result
+
     async def poll(
         self, key: Key, stamp: Hashable, compute: Callable[[], T], deadline: float
     ) -> Answer[T]:
@@ -111,7 +129,9 @@ class Cache:
         entry = self._open(key)
         entry.is_background = True
         if not (entry.is_current(stamp) or entry.is_running):
-            entry.task = self._start(entry, stamp, compute)
+            # A page that cannot wait for it any more should not have to compete with it either.
+            delay = _HEAD_START_SECONDS if time.monotonic() > deadline else 0.0
+            entry.task = self._start(entry, stamp, compute, delay)
         if entry.task and entry.is_running and entry.seconds < PATIENCE_SECONDS:
             until = min(deadline, entry.started_at + PATIENCE_SECONDS)
             await asyncio.wait([entry.task], timeout=max(until - time.monotonic(), 0))
@@ -152,10 +172,10 @@ class Cache:
         return entry
 
     def _start(
-        self, entry: _Entry, stamp: Hashable, compute: Callable[[], T]
+        self, entry: _Entry, stamp: Hashable, compute: Callable[[], T], delay: float = 0.0
     ) -> "asyncio.Task[T | None]":
         entry.task_stamp, entry.started_at = stamp, time.monotonic()
-        task = asyncio.create_task(self._run(entry, stamp, compute))
+        task = asyncio.create_task(self._run(entry, stamp, compute, delay))
         self._tasks.add(task)
         task.add_done_callback(self._finish)
         return task
@@ -165,9 +185,18 @@ class Cache:
         with suppress(asyncio.CancelledError):
             task.exception()  # or else asyncio would log its text, if the request has gone
         self._evict()
-        task.get_loop().call_later(LONGEST_LIFE_SECONDS, self._evict)
+        if self._sweep is None:
+            self._sweep = task.get_loop().call_later(_SWEEP_SECONDS, self._sweep_idle)
 
-    async def _run(self, entry: _Entry, stamp: Hashable, compute: Callable[[], T]) -> T | None:
+    def _sweep_idle(self) -> None:
+        """Lets content leave the memory also while no request comes."""
+        self._evict()
+        loop = asyncio.get_running_loop()
+        self._sweep = loop.call_later(_SWEEP_SECONDS, self._sweep_idle) if self._entries else None
+
+    async def _run(
+        self, entry: _Entry, stamp: Hashable, compute: Callable[[], T], delay: float
+    ) -> T | None:
         as_of, seconds = datetime.now(UTC), 0.0
 
         def work() -> T:
@@ -182,6 +211,7 @@ class Cache:
 
         workers = self._background if entry.is_background else self._foreground
         try:
+            await asyncio.sleep(delay)
             answer = Answer(await arun(workers.run(Job(work))), as_of=as_of)
         except Exception as error:
             if not entry.is_background:

@@ -11,6 +11,7 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from contextsage.errors import ContextSageError, NotFoundError
 from contextsage.formats.fingerprints import Fingerprinter
+from contextsage.records import Finding
 from contextsage.store.api import ProvenanceStore, scope_of
 from contextsage.store.internal import RecordLog
 
@@ -68,6 +69,10 @@ class ThreadLinks:
     def sentence(self, summary_id: str, number: int) -> str:
         """Addresses a summary with one sentence chosen."""
         return self.page("summary", f"sentence-{number}", summary=summary_id, sentence=number)
+
+    def finding(self, finding: Finding) -> str:
+        """Addresses a summary with the sentence of a finding chosen."""
+        return self.page("summary", summary=finding.summary_id, until=finding.span[0] + 1)
 
     def value(self, fact_id: str) -> str:
         """Addresses a fact by its keyed hash."""

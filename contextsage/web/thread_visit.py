@@ -1,13 +1,14 @@
 """Reads one thread for a request, through the cache."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
 from starlette.responses import HTMLResponse
 
 from contextsage.errors import CheckpointError, NotFoundError, StoreKeyError
 from contextsage.recovery.api import Recovery, reader_of
-from contextsage.report.calls import Calls, read_activity
+from contextsage.report.calls import Activity, Calls, read_activity
 from contextsage.report.conversation import Conversation, read_conversation
 from contextsage.report.integrity import Integrity, check_integrity
 from contextsage.report.values import Values
@@ -19,6 +20,11 @@ from contextsage.web.visit import Visit
 
 T = TypeVar("T")
 
+_NO_THREAD = (
+    "no conversation with this ID has a record here. It may never have been summarized, or it was "
+    "erased"
+)
+
 
 class _State(NamedTuple):
     era: Hashable
@@ -27,11 +33,19 @@ class _State(NamedTuple):
     """Changes with each new record and each new message."""
 
 
-class Reading(NamedTuple):
+@dataclass
+class Reading:
     """Holds a conversation, and why it has no content although there is a source of that."""
 
     conversation: Conversation
     failure: str | None = None
+    _calls: Calls | None = None
+
+    def join(self, activity: Activity) -> Calls:
+        """Sets calls beside the conversation, once for as long as they stay the same."""
+        if (calls := self._calls) is None or calls.activity is not activity:
+            calls = self._calls = Calls(self.conversation, activity)
+        return calls
 
     @property
     def size(self) -> int:
@@ -54,18 +68,21 @@ class ThreadVisit:
 
     def __init__(self, visit: Visit, thread_id: str, state: _State, reading: Reading) -> None:
         self.visit, self.thread_id, self._state = visit, thread_id, state
-        self.conversation, self._failure = reading
+        self.conversation, self._reading = reading.conversation, reading
         self.to = visit.links.of(thread_id)
 
     @classmethod
     async def open(cls, visit: Visit, thread_id: str | None = None) -> Self:
         """Reads the conversation, by default the one that the address names."""
         name = visit.required("id") if thread_id is None else thread_id
-        try:
-            state = await visit.run(lambda: _read_state(visit, name))
-        except NotFoundError:
+        heads = await visit.run(lambda: visit.store.heads(thread_id=name))
+        if not heads:
             visit.cache.forget(visit.overview.scope, name)
-            raise
+            raise NotFoundError(_NO_THREAD)
+        ends = await visit.cache.refresh(
+            visit.key(name, "ends"), heads[0], lambda: _read_ends(visit.recovery, name)
+        )
+        state = _State((heads[0].chain_id, tuple(map(bool, ends))), (heads[0].hash, ends))
         reading = await visit.cache.fetch(
             visit.key(name, ("conversation", state.era)),
             state.stamp,
@@ -94,7 +111,7 @@ class ThreadVisit:
         found = await self.poll("activity", lambda: read_activity(recovery, self.thread_id))
         calls = None
         if (activity := found.value) is not None:
-            calls = await self.visit.run(lambda: Calls(self.conversation, activity))
+            calls = await self.visit.run(lambda: self._reading.join(activity))
         return Answer(calls, found.error, found.as_of, found.is_pending)
 
     async def poll_integrity(self) -> Answer[Integrity]:
@@ -108,21 +125,19 @@ class ThreadVisit:
     async def show(self, template: str, **values: Any) -> HTMLResponse:
         """Renders one of the thread's pages."""
         return await self.visit.show(
-            template, to=self.to, conversation=self.conversation, failure=self._failure, **values
+            template,
+            to=self.to,
+            conversation=self.conversation,
+            failure=self._reading.failure,
+            **values,
         )
 
 
-def _read_state(visit: Visit, thread_id: str) -> _State:
-    heads = visit.store.heads(thread_id=thread_id)
-    if not heads:
-        raise NotFoundError(
-            "no conversation with this ID has a record here. It may never have been summarized, "
-            "or it was erased"
-        )
+def _read_ends(recovery: Recovery | None, thread_id: str) -> tuple[Hashable, ...]:
+    """Names the thread's latest snapshot in each source, or None where there is none."""
     try:
-        sources = reader_of(visit.recovery).sources_of(thread_id) if visit.recovery else ()
+        sources = reader_of(recovery).sources_of(thread_id) if recovery else ()
         latest = [source.load(thread_id, Pointer("", None)) for source in sources]
     except CheckpointError:
-        latest = []
-    ends = tuple(one and (one.pointer, len(one.messages)) for one in latest)
-    return _State((heads[0].chain_id, tuple(map(bool, ends))), (heads[0].hash, ends))
+        return ()
+    return tuple(one and (one.pointer, len(one.messages)) for one in latest)

@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Callable, Collection, Hashable, Sequence
 from copy import copy
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
@@ -23,7 +24,14 @@ from contextsage.web import cache as caching
 from contextsage.web.cache import Answer, Cache, Key
 from contextsage.web.links import Links, Parameter
 
+
+class _AboutThread(Protocol):
+    @property
+    def thread_id(self) -> str: ...
+
+
 T = TypeVar("T")
+About = TypeVar("About", bound=_AboutThread)
 
 _MOST_DIGITS = 9
 _FILTERS = ("from", "to", "producer", "model", "label")
@@ -62,7 +70,7 @@ class Visit:
         self.store = site.store.scoped(**labels) if labels else site.store
         self.recovery = _narrow(site.recovery, labels) if site.recovery else None
         self.overview = StoreOverview(self.store)
-        self.links = Links(request.scope.get("root_path", ""))
+        self.links = Links(quote(request.scope.get("root_path", "").rstrip("/")))
         self.path = request.path_params["path"]
         self.stamp = Stamp()
         self._deadline = time.monotonic() + caching.PATIENCE_SECONDS
@@ -85,6 +93,12 @@ class Visit:
     def key(self, thread_id: str | None, name: Hashable) -> Key:
         """Names a result that only this scope may have."""
         return Key(self.overview.scope, thread_id, name)
+
+    async def keep_visible(self, items: Sequence[About]) -> list[About]:
+        """A cached result may be older than the moment at which a thread left the scope."""
+        names = {one.thread_id for one in items}
+        visible = await self.run(lambda: self.overview.filter_visible(names)) if names else set()
+        return [one for one in items if one.thread_id in visible]
 
     def list_heads(self, thread_id: str | None = None) -> list[Head]:
         """Lists the exported heads. A scope gets its own alone, since a head names its thread."""

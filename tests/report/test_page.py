@@ -58,7 +58,7 @@ def test_every_message_is_there_with_the_summaries_in_place(page, recovery):
     order = page.locator(".story > *").evaluate_all("all => all.map(one => one.id || 'summary')")
     assert len(order) == len(recovery.transcript(THREAD)) + 2
     assert order[3:6] == ["m4", "summary", "m5"]
-    assert "Never summarized" in page.inner_text(".message >> nth=-1")
+    assert "Not summarized" in page.inner_text(".message >> nth=-1")
 
 
 def test_each_sentence_of_a_summary_stands_beside_its_evidence(page):
@@ -122,7 +122,7 @@ def test_an_edited_file_stands_out_from_its_look_alikes(show, store):
     done = {"role": "tool", "content": "Done.", "tool_call_id": "e"}
     chat.tell("Mend it.", *tool_turn(listing), edited, done)
     page = show(render_report(store, "t", chat.recovery))
-    assert "Edits to src/shop/part_101.py" in page.inner_text("#outline")
+    assert "part_101.py, 1 edit\nin src/shop" in page.inner_text("#outline")
     assert "src/shop/part_101.py" in page.inner_text("#values tbody tr >> nth=0")
 
 
@@ -272,7 +272,7 @@ def test_the_chart_is_to_scale_and_200_summaries_fit(show, store):
     before, after = (page.locator(f"rect.{one}").last.bounding_box() for one in ("whole", "part"))
     assert before["height"] / after["height"] == pytest.approx(3000 / 200, rel=0.02)
     assert page.locator("#values tbody tr").count() == 401
-    assert "Added back Summary 1 to Summary 200" in page.inner_text("#values")
+    assert "Kept Summary 1 to Summary 200" in page.inner_text("#values")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 

@@ -27,3 +27,4 @@ def explore(store):
 def lasting_cache(monkeypatch):
     """Has even the quickest result reused, as those of a large store are."""
     monkeypatch.setattr("contextsage.web.cache.lifetime", lambda _: 600)
+    monkeypatch.setattr("contextsage.web.cache.GRACE_SECONDS", 0)  # a busy machine would use it

@@ -14,7 +14,9 @@ from tests.browsing import DESKTOP, MARKUP, PHONE, list_barriers, print_to_text,
 from tests.cli.conftest import CHECKPOINTS, STORE
 from tests.recovery.agents import Chat
 from tests.shop import FAREWELL, RULE, file_a_return
+from tests.store.builders import entry, record
 from tests.support import call
+from tests.web import coding_log
 from tests.web.serving import is_pending, text_of
 
 RETURN = "return-1"
@@ -150,6 +152,31 @@ def test_in_a_shop_the_return_and_the_rule_that_was_lost_are_found(audit, store)
         auditor.sees("What else was not checked")
         assert RULE in auditor.save_report("with the messages")
         assert RULE not in auditor.save_report("without any content")
+
+
+def test_in_a_coding_log_the_edits_and_what_the_summary_lost_are_found(audit, store, tmp_path):
+    recovery = Recovery(store, logs=coding_log.write_log(tmp_path))
+    recovery.import_logs()
+    record(store, entry("another", "of another producer", producer="langmem"))
+    with audit(store, recovery) as auditor:
+        auditor.choose("Producer", "claude")
+        auditor.follow("Filter")
+        auditor.sees("1 summary in 1 conversation", "coder-1", coding_log.RULE)
+        auditor.sees(f"passed the made-up value {coding_log.INVENTED} to Bash", within="#acted")
+        auditor.follow(coding_log.SESSION)
+        auditor.sees("postage.py, 1 edit", "basket.py, 1 edit", "Failed", within="#outline")
+        auditor.prints("/work/shop/src/part_119.py", "The mended postage is published.")
+        auditor.follow("Summary 1")
+        auditor.sees(coding_log.RULE, within="#dropped tbody tr >> nth=0")
+        auditor.sees(coding_log.FORGOTTEN_FILE, within="#dropped tbody tr >> nth=1")
+        assert "ContextSage" not in auditor.page.inner_text("main")
+        auditor.follow(coding_log.FORGOTTEN_FILE)
+        auditor.sees("File that the agent edited", "Dropped Summary 1", "Called Edit")
+        auditor.follow("Story")
+        auditor.follow("What the agent had here", within="#m11")
+        auditor.sees("saved at that moment", "It no longer had messages 1–9")
+        auditor.follow("Checks")
+        auditor.sees("Covers the 10 messages")
 
 
 def test_markup_stays_text_on_every_page(browser, explore, store):

@@ -77,6 +77,24 @@ async def test_an_old_result_is_marked_while_its_successor_runs_and_closing_stop
     assert stopped.is_set()
 
 
+async def test_a_quick_read_that_is_held_up_gives_way_to_a_recent_result_only(cache, monkeypatch):
+    released = threading.Event()
+
+    def held_up():
+        return released.wait() and "new"
+
+    monkeypatch.setattr(caching, "GRACE_SECONDS", 600)
+    try:
+        assert await cache.refresh(key("a"), 1, lambda: "old") == "old"
+        assert await cache.refresh(key("a"), 1, held_up) == "old"
+        monkeypatch.setattr(caching, "GRACE_SECONDS", 0)
+        waiting = asyncio.create_task(cache.refresh(key("a"), 1, held_up))
+        assert not (await asyncio.wait([waiting], timeout=0.2))[0]
+    finally:
+        released.set()
+    assert await waiting == "new"
+
+
 async def test_a_failed_check_is_an_answer_and_a_failed_read_is_not_kept(cache, monkeypatch):
     monkeypatch.setattr(caching, "PATIENCE_SECONDS", 60)
 

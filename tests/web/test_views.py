@@ -13,10 +13,11 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from contextsage import ProvenanceStore, Recovery
 from contextsage.web import create_app
-from tests.recovery.agents import Chat
+from tests.ingest.producers import INVENTED, SUMMARIZERS, make_writer, talk, trimming
+from tests.recovery.agents import Chat, tool_turn
 from tests.shop import FAREWELL, RULE, file_a_return
 from tests.store.builders import KEY, START, edit, entry, fact, finding, record
-from tests.support import order_turns, thread
+from tests.support import order_turns, prose, thread
 from tests.web.serving import links_in, text_of
 
 RETURN = "return-1"
@@ -167,6 +168,78 @@ def test_without_content_every_page_works_and_says_what_it_cannot_show(explore, 
         assert page.status_code == 200 and "W4417230" not in page.text
         assert "/thread" not in address or "The messages are not available" in page.text
     assert "In a message from the user" in text_of(client.search("#W4417230"))
+
+
+@pytest.mark.parametrize("producer", ["deepagents", "langmem", "custom-state-key", "trimming"])
+def test_another_systems_compactions_stand_in_their_places(explore, store, producer):
+    build, saver = SUMMARIZERS.get(producer, trimming), InMemorySaver()
+    said = talk(build(saver, make_writer()), 4)
+    recovery = Recovery(store, saver)
+    recovery.backfill()
+    client, blind = explore(recovery), explore()
+    story = client.read("thread", id="t")
+    assert f"{len(said)} messages" in story and "Outside the main" not in story
+    assert (INVENTED if producer != "trimming" else "Removal 1 removed messages 1–") in story
+    assert "another branch" not in story and "added back" not in story
+    assert "Outside the main" not in blind.read("thread", id="t")
+    for summary in {one for one in links_in(client.open("thread?id=t")) if "/summary?" in one}:
+        assert "Missing" not in client.read(summary)
+    assert "From a tool, message 3" in text_of(client.search("TRK700000", id="t"))
+
+
+def test_messages_that_vanished_without_a_record_are_shown_as_a_gap(explore, store):
+    agent, recovery = trimming(saver := InMemorySaver()), Recovery(store, saver)
+    talk(agent, 2)
+    recovery.backfill()
+    talk(agent, 2, start=2)
+    story = explore(recovery).read("thread", id="t")
+    assert "8 messages could not be recovered" in story and "no record explains that" in story
+
+
+def test_an_unreadable_summary_is_not_called_clean(explore, store):
+    record(store, entry("s", skipped=("summary_unreadable",), validation_status="skipped"))
+    story = explore().read("thread", id="t")
+    assert "Not examined for made-up or wrong statements" in story and "Nothing made" not in story
+
+
+def test_a_reworded_instruction_and_a_shortened_path_raise_less_alarm(explore, store):
+    chat = Chat(store)
+    chat.tell(
+        "Never ship on a Friday. Always write in French.",
+        *tool_turn("src/shop/postage.py"),
+        summary="They ship on any day but Friday, and asked about postage.py.",
+    )
+    client = explore(chat.recovery)
+    lost = "Always write in French. Never ship on a Friday. Probably reworded"
+    assert lost in client.read("instructions")
+    assert "Kept in part" in text_of(client.search("src/shop/postage.py", id="t"))
+
+
+def test_a_findings_link_chooses_its_own_sentence(explore, store):
+    chat = Chat(store)
+    chat.tell("Hello.", summary="It is under RF-88231. They talked. The parcel is PK-55120.")
+    client = explore(chat.recovery)
+    links = [one for one in links_in(client.open("findings")) if "until=" in one]
+    for link, value in zip(links, ["RF-88231", "PK-55120"], strict=True):
+        assert f"No source has {value}" in client.read(link)
+
+
+def test_after_a_rotation_a_value_is_still_one_value(explore, store):
+    saver = InMemorySaver()
+    Chat(store, saver).tell("About ORD-1001.", summary="It is ORD-1001.")
+    with ProvenanceStore(store.location, key="the next key of this store", old_keys=[KEY]) as new:
+        new.rotate_key()
+        (chat := Chat(new, saver)).tell("Again ORD-1001.", summary="It is ORD-1001.")
+        values = explore(chat.recovery, new).read("thread/values", id="t")
+    assert values.count("ORD-1001") == 1 and "Kept Summary 1 to Summary 2" in values
+
+
+def test_a_huge_result_is_cut_in_the_story_and_whole_on_its_own_page(explore, store):
+    chat = Chat(store)
+    chat.tell("Look.", *tool_turn(f"{prose(9000)} The end."))
+    client = explore(chat.recovery)
+    assert "The end." not in (story := client.read("thread", id="t")) and "Read all" in story
+    assert "The end." in client.read("thread/message", id="t", at=3)
 
 
 def test_a_source_that_fails_or_a_wrong_key_leaves_the_records_to_be_read(explore, store):

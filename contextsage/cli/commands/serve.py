@@ -1,5 +1,6 @@
 """Holds the `serve` command."""
 
+import gc
 import socket
 import sys
 from contextlib import nullcontext, suppress
@@ -76,6 +77,8 @@ def serve(
                 "the conversations cross the network unencrypted: put a TLS proxy in front."
             )
         link = f"http://{f'[{name}]' if ':' in name else name}:{port}/?token={gate.token}"
+        gc.collect()
+        gc.freeze()  # or else each full collection would hold a page up to walk the imports
         _announce(link, has_content, as_json)
         config = uvicorn.Config(
             app,

@@ -7,16 +7,24 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, bindparam, exists, func, select, tuple_
 
-from contextsage.records import CompactionKind, Disposition, FactKind, Page
+from contextsage.records import CompactionKind, FactKind, Page
 from contextsage.store.db import codes
 from contextsage.store.db.tables import AnyRow, compactions, erasures, facts, labels, threads
 from contextsage.store.queries.facts import same
-from contextsage.store.queries.paging import FLAGGED, LOST, STANDING, Filters, PageRequest
-from contextsage.store.queries.scope import Scope
+from contextsage.store.queries.paging import (
+    FLAGGED,
+    LOST,
+    LOST_FACT,
+    STANDING,
+    Filters,
+    PageRequest,
+)
+from contextsage.store.queries.scope import Conditions, Scope
 
 LATEST_ORDER = (int, int)
 
 _MOST_CHOICES = 50
+_RECENT_RECORDS = 3000
 
 _records = compactions.c
 _IS_SUMMARY = _records.kind == codes.KINDS.encode(CompactionKind.SUMMARY)
@@ -33,11 +41,8 @@ class Totals(NamedTuple):
     summaries: int = 0
     unexamined: int = 0
     """Counts the summaries in which nothing looked for findings."""
-    limited: int = 0
-    """Counts the records for which some work was skipped."""
     findings: int = 0
     flagged_threads: int = 0
-    unsourced_threads: int = 0
     losing_threads: int = 0
     """Counts the threads in which a must-keep fact was dropped."""
     lost_instructions: int = 0
@@ -51,10 +56,9 @@ class ThreadLine(NamedTuple):
     thread_id: str
     last_at: datetime
     producer: str | None
-    """This, `model` and `labels` are those of its latest record."""
+    """This, `last_at`, `model` and `labels` are those of its last record that met the filters."""
     model: str | None
     labels: dict[str, str]
-    records: int
     summaries: int
     unexamined: int
     findings: int
@@ -98,19 +102,18 @@ def add_up(connection: Connection, filters: Filters) -> Totals:
         func.count(),
         func.count().filter(_IS_SUMMARY),
         _UNEXAMINED,
-        func.count().filter(_records.skipped != 0),
         _FINDINGS,
         _THREADS.filter(FLAGGED),
-        _THREADS.filter(_records.unsourced_facts > 0),
         _THREADS.filter(LOST),
     )
     is_value = facts.c.kind == codes.FACT_KINDS.encode(FactKind.VALUE)
-    of_facts = (
-        select(func.count().filter(~is_value), func.count().filter(is_value))
-        .select_from(compactions.join(facts, same(compactions, facts)))
-        .where(LOST, facts.c.must_keep == 1)
-        .where(facts.c.disposition == codes.DISPOSITIONS.encode(Disposition.DROPPED))
+    # With a join, SQLite would read every fact to find those of the few records that lost one.
+    counts = (
+        select(func.count()).where(same(compactions, facts), *LOST_FACT, its).correlate(compactions)
+        for its in (~is_value, is_value)
     )
+    sums = (func.coalesce(func.sum(one.scalar_subquery()), 0) for one in counts)
+    of_facts = select(*sums).select_from(compactions).where(LOST)
     rows = (connection.execute(one.where(*wanted)).one() for one in (of_records, of_facts))
     return Totals(*(int(figure) for row in rows for figure in row))
 
@@ -135,27 +138,57 @@ def list_choices(connection: Connection, scope: Scope) -> Choices:
 
 
 def list_latest(connection: Connection, filters: Filters, paging: PageRequest) -> Page[ThreadLine]:
-    """Lists the threads that have a record which meets the filters, the latest first."""
-    last, later = compactions.alias("last"), compactions.alias("after_last")
-    is_followed = exists(later.c.sequence).where(
-        later.c.thread_key == last.c.thread_key, later.c.sequence > last.c.sequence
-    )
-    order = (last.c.created_at, last.c.thread_key)
-    query = select(*order, last.c.sequence, last.c.producer, last.c.model)
-    query = query.where(is_followed.is_(False), *filters.scope.lists(last.c.thread_key))
-    if conditions := filters.conditions():
-        # Without the labels' index, a rare label would be sought in every record.
-        holders = Scope().carry(dict(filters.labels)).lists(_records.thread_key)
-        matching = select(_records.thread_key).where(*conditions, *holders, STANDING)
-        query = query.where(last.c.thread_key.in_(matching))
-    if paging.after is not None:
-        query = query.where(tuple_(*order) < tuple_(*paging.after))
-    query = query.order_by(*(one.desc() for one in order)).limit(paging.limit and paging.limit + 1)
+    """Lists the threads by their last record that meets the filters, the latest first."""
+    conditions, rows = [*filters.conditions(), STANDING], list[AnyRow]()
+    # A common label fills a page from the newest records. A rare one is quicker by its own index.
+    if paging.limit and (filters.labels or filters.scope.is_limited):
+        recent = _records.created_at >= _find_recent(connection, filters, paging)
+        nearby = [recent, *filters.scope.admits(_records.thread_key)]
+        rows += _fetch_last(connection, conditions, nearby, paging)
+    if len(rows) <= (paging.limit or 0):
+        holders = filters.select_threads(connection, None, compactions)
+        rows = list(_fetch_last(connection, conditions, holders, paging))
     return paging.build_page(
-        connection.execute(query).all(),
+        rows,
         lambda row: (row.created_at, row.thread_key),
-        lambda rows: _describe_threads(connection, rows),
+        lambda shown: _describe_threads(connection, shown),
     )
+
+
+def _find_recent(connection: Connection, filters: Filters, paging: PageRequest) -> int:
+    """Returns the time back to which a page's start is followed by `_RECENT_RECORDS` records."""
+    times = select(_records.created_at).where(*Filters(until=filters.until).conditions())
+    if paging.after is not None:
+        times = times.where(_records.created_at <= paging.after[0])
+    recent = times.order_by(_records.created_at.desc()).limit(_RECENT_RECORDS).subquery()
+    return connection.scalar(select(func.min(recent.c.created_at))) or 0
+
+
+def _fetch_last(
+    connection: Connection, conditions: Conditions, among: Conditions, paging: PageRequest
+) -> Sequence[AnyRow]:
+    columns = ("created_at", "thread_key", "sequence", "producer", "model")
+    last = select(*(_records[name] for name in columns)).where(*conditions, *among).subquery()
+    is_followed = (
+        exists(_records.sequence)
+        .where(_records.thread_key == last.c.thread_key, _records.sequence > last.c.sequence)
+        .where(*conditions)
+        .correlate(last)
+    )
+    query, order = (
+        select(last).where(is_followed.is_(False)),
+        (last.c.created_at, last.c.thread_key),
+    )
+    if paging.after is not None:
+        query = query.where(order[0] <= paging.after[0], tuple_(*order) < tuple_(*paging.after))
+    query = query.order_by(*(one.desc() for one in order))
+    return connection.execute(query.limit(paging.limit and paging.limit + 1)).all()
+
+
+def list_summary_ids(connection: Connection, thread_id: str, filters: Filters) -> set[str]:
+    """Returns the IDs of a thread's records that meet the filters."""
+    query = select(_records.summary_id).where(*filters.select(connection, thread_id))
+    return set(connection.scalars(query))
 
 
 def filter_visible(connection: Connection, thread_ids: Collection[str], scope: Scope) -> set[str]:
@@ -173,7 +206,6 @@ def _describe_threads(connection: Connection, last_records: Sequence[AnyRow]) ->
         select(
             _records.thread_key,
             func.min(threads.c.thread_id),
-            func.count(),
             func.count().filter(_IS_SUMMARY),
             _UNEXAMINED,
             _FINDINGS,

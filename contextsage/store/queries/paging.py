@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, Table, exists, literal_column, tuple_
 
 from contextsage.errors import ConfigurationError
-from contextsage.records import Page, ValidationStatus
+from contextsage.records import Disposition, FactKind, Page, ValidationStatus
 from contextsage.store.db import codes
-from contextsage.store.db.tables import AnySelect, compactions
+from contextsage.store.db.tables import AnySelect, compactions, facts
 from contextsage.store.queries.scope import EVERY_THREAD, Conditions, Pairs, Scope, carries, key_of
 
 T = TypeVar("T")
@@ -48,6 +48,18 @@ _NOT_FAILED = codes.VALIDATION_STATUSES.encode_all(
 FAILED = compactions.c.validation_status.not_in(_NOT_FAILED)
 LOST = compactions.c.validation_status == codes.VALIDATION_STATUSES.encode(
     ValidationStatus.FAILED_UNRECOVERED
+)
+LOST_FACT = (
+    facts.c.must_keep == 1,
+    facts.c.disposition == codes.DISPOSITIONS.encode(Disposition.DROPPED),
+)
+_LOST_A_STATEMENT = (
+    exists(facts.c.number)
+    .where(
+        facts.c.thread_key == compactions.c.thread_key, facts.c.sequence == compactions.c.sequence
+    )
+    .where(*LOST_FACT, facts.c.kind != codes.FACT_KINDS.encode(FactKind.VALUE))
+    .correlate_except(facts)
 )
 
 
@@ -112,6 +124,8 @@ class Filters:
     labels: Pairs = ()
     scope: Scope = EVERY_THREAD
     lost: bool = False
+    """Keeps the records that dropped a must-keep fact. `lost_statement` leaves values aside."""
+    lost_statement: bool = False
     producer: str | None = None
     model: str | None = None
 
@@ -145,6 +159,8 @@ class Filters:
             conditions.append(FLAGGED)
         if self.lost:
             conditions.append(LOST)
+        if self.lost_statement:
+            conditions += [LOST, _LOST_A_STATEMENT]
         if self.producer is not None:
             conditions.append(compactions.c.producer == self.producer)
         if self.model is not None:

@@ -1,24 +1,20 @@
 """Holds the views across threads: the overview, and the full lists behind it."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
-from typing import TypeVar
 
 from starlette.responses import Response
 
 from contextsage.errors import ConfigurationError
-from contextsage.report.concerns import Acted
+from contextsage.records import Page
 from contextsage.report.integrity import Integrity, check_integrity
 from contextsage.store.queries.paging import Filters
 from contextsage.store.queries.scope import as_pairs
-from contextsage.web.attention import Sample, Sweep, ThreadConcerns, sample_concerns, sweep_uses
+from contextsage.web.attention import Sample, Sweep, sample_concerns, sweep_uses
 from contextsage.web.cache import Answer
 from contextsage.web.trends import read_figures
 from contextsage.web.visit import Visit
-
-T = TypeVar("T", Acted, ThreadConcerns)
 
 THREADS_PER_PAGE = 25
 MOST_SWEPT = 50
@@ -38,19 +34,23 @@ async def show_overview(visit: Visit) -> Response:
     filters, show = _read_filters(visit), visit.choice("show", _SHOWN)
     overview, cursor, stamp = visit.overview, visit.text("cursor"), visit.stamp
     listed = _narrow(filters, show)
-    threads = await visit.run(lambda: overview.latest(listed, THREADS_PER_PAGE, cursor))
+    threads = await visit.cache.fetch(
+        visit.key(None, ("threads", listed, cursor)),
+        stamp,
+        lambda: overview.latest(listed, THREADS_PER_PAGE, cursor),
+    )
     figures, sweep, findings, losses, integrity = await asyncio.gather(
         visit.poll(None, ("figures", filters), stamp, lambda: read_figures(overview, filters)),
         _poll_sweep(visit, filters, MOST_SWEPT),
         _poll_sample(visit, _narrow(filters, "findings"), _THREADS_ON_TOP, 1),
-        _poll_sample(visit, _narrow(filters, "losses"), _THREADS_ON_TOP, 1),
+        _poll_sample(visit, _narrow(filters, "instructions"), _THREADS_ON_TOP, 1),
         _poll_what_is_affordable(visit),
     )
     return await visit.show(
         "overview.html",
         show=show,
         is_filtered=filters != Filters(),
-        threads=threads,
+        threads=Page(await visit.keep_visible(threads), threads.next_cursor),
         figures=figures,
         sweep=sweep,
         findings=findings,
@@ -68,7 +68,7 @@ async def list_uses(visit: Visit) -> Response:
 
 
 async def list_concerns(visit: Visit) -> Response:
-    """Lists the findings or the losses, thread by thread. The path says which."""
+    """Lists the findings, the lost instructions or all losses, as the path says."""
     filters = _narrow(_read_filters(visit), visit.path)
     sample = await _poll_sample(visit, filters, _THREADS_IN_LIST, _ITEMS_IN_LIST, is_paged=True)
     return await visit.show("concern_list.html", kind=visit.path, sample=sample)
@@ -98,7 +98,7 @@ async def _poll_sweep(visit: Visit, filters: Filters, most: int | None) -> Answe
     )
     if (sweep := answer.value) is None:
         return answer
-    return replace(answer, value=sweep._replace(acted=await _keep_visible(visit, sweep.acted)))
+    return replace(answer, value=sweep._replace(acted=await visit.keep_visible(sweep.acted)))
 
 
 async def _poll_sample(
@@ -113,15 +113,8 @@ async def _poll_sample(
     )
     if (sample := answer.value) is None:
         return answer
-    visible = await _keep_visible(visit, sample.threads)
+    visible = await visit.keep_visible(sample.threads)
     return replace(answer, value=sample._replace(threads=visible))
-
-
-async def _keep_visible(visit: Visit, items: Sequence[T]) -> list[T]:
-    """A result may be older than the moment at which one of its threads left the scope."""
-    names = {one.thread_id for one in items}
-    visible = await visit.run(lambda: visit.overview.filter_visible(names)) if names else set()
-    return [one for one in items if one.thread_id in visible]
 
 
 async def _poll_what_is_affordable(visit: Visit) -> Answer[Integrity]:
@@ -146,7 +139,12 @@ async def _poll_integrity(visit: Visit, *, with_messages: bool) -> Answer[Integr
 
 
 def _narrow(filters: Filters, kind: str) -> Filters:
-    return replace(filters, flagged=kind == "findings", lost=kind == "losses")
+    return replace(
+        filters,
+        flagged=kind == "findings",
+        lost=kind == "losses",
+        lost_statement=kind == "instructions",
+    )
 
 
 def _read_filters(visit: Visit) -> Filters:

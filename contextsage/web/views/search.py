@@ -62,10 +62,6 @@ async def show_results(visit: Visit) -> Response:
         words = await visit.poll(
             None, ("words", query), visit.stamp, lambda: _read_latest(visit, query)
         )
-    found = words.value or []
-    visible = await visit.run(
-        lambda: visit.overview.filter_visible([one.thread_id for one in found])
-    )
     return await visit.show(
         "search.html",
         query=query,
@@ -74,7 +70,7 @@ async def show_results(visit: Visit) -> Response:
         spellings=await visit.run(lambda: _spell(visit, query, traces)),
         named=named,
         words=words,
-        word_hits=[one for one in found if one.thread_id in visible],
+        word_hits=await visit.keep_visible(words.value or []),
         threads_read=_THREADS_READ,
     )
 

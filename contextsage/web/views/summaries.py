@@ -30,6 +30,8 @@ async def show_summary(visit: Visit) -> Response:
         ("summary", summary_id), lambda: read_summary(conversation, step, compare=True)
     )
     flagged = (one.number for one in reading.claims if one.verdict is Verdict.FLAGGED)
+    if until := visit.number("until"):
+        flagged = (one.number for one in reading.claims if one.end >= until)
     chosen = visit.number("sentence") or next(flagged, 1)
     if reading.claims and chosen > len(reading.claims):
         raise NotFoundError(f"there is no sentence {chosen:,}: the last is {len(reading.claims):,}")

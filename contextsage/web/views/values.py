@@ -29,7 +29,7 @@ async def list_values(visit: Visit) -> Response:
     thread = await ThreadVisit.open(visit)
     values = await thread.read_values()
     page = visit.cut_page(list(filter(_FILTERS[show], values.all)), _VALUES_PER_PAGE)
-    return await thread.show("thread_values.html", show=show, page=page)
+    return await thread.show("thread_values.html", show=show, page=page, values=values)
 
 
 async def show_value(visit: Visit) -> Response:
