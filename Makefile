@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-newest test-lowest lint docs wheel test-models test-live bench bench-findings bench-meaning bench-store bench-recovery constraints
+.PHONY: demo test test-newest test-lowest lint docs wheel test-models test-live bench bench-findings bench-meaning bench-store bench-recovery bench-logs constraints
 
 demo: .venv/.runtime
 	$(BIN)/contextsage demo
@@ -58,6 +58,10 @@ bench-store: .venv/.dev
 
 bench-recovery: .venv/.dev
 	$(BIN)/python -m benchmarks.recovery
+
+# LOGS: files or folders with coding agents' logs. Without them, it writes its own.
+bench-logs: .venv/.dev
+	$(BIN)/python -m benchmarks.logs $(LOGS)
 
 # Needs uv. The pins hold for every supported Python and platform. The extras are resolved together
 # because they share packages: a provider's client and transformers both need tokenizers.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -322,6 +323,13 @@ def reader_of(recovery: Recovery) -> ThreadReader:
     messages are missing. This is a function so that the class shows only what is public.
     """
     return recovery._reader
+
+
+def with_store(recovery: Recovery, store: ProvenanceStore) -> Recovery:
+    """Returns a `Recovery` on the same sources that sees the threads of `store`."""
+    view = copy(recovery)
+    view._store, view._reader = store, ThreadReader(store, recovery._reader.sources)
+    return view
 
 
 def trail_of(recovery: Recovery, thread_id: ThreadId) -> Trail:
