@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
+from contextsage.analysis.statements.detect import is_lasting
 from contextsage.analysis.text.sentences import find_sentences
 from contextsage.formats.fingerprints import normalize
 from contextsage.records import (
@@ -23,6 +24,7 @@ from contextsage.recovery.actions.results import Use
 from contextsage.report.conversation import Conversation
 from contextsage.report.quoting import Quote, highlight, quote_around
 from contextsage.report.timeline import Step
+from contextsage.report.values import Values
 from contextsage.report.wording import LIMITS, count
 from contextsage.search.rewording import find_reworded
 from contextsage.store import ProvenanceStore
@@ -30,6 +32,7 @@ from contextsage.store.overview import StoreOverview
 from contextsage.store.queries.paging import Filters
 
 _LONGEST_SENTENCE = 400
+_UNFOLLOWED = "Only its text could show whether it kept the instructions of the summary before"
 
 
 class Acted(NamedTuple):
@@ -91,6 +94,11 @@ class Concerns(NamedTuple):
     losses: Sequence[Loss]
     loss_count: int
 
+    def add(self, later: Sequence[Loss], most: int | None = None) -> "Concerns":
+        """Puts the losses that no record notes in front of the others."""
+        losses = [*later, *self.losses][:most]
+        return self._replace(losses=losses, loss_count=self.loss_count + len(later))
+
 
 class Omission(NamedTuple):
     """Says what was not examined, and in which compactions."""
@@ -132,6 +140,22 @@ def list_concerns(conversation: Conversation, most: int | None = None) -> Concer
     )
 
 
+def may_lose_unrecorded(step: Step) -> bool:
+    """Another producer's summary does not tell the next record which instructions it carries."""
+    return step.replaces_history and bool(step.parents) and not step.adds_back
+
+
+def list_later_losses(values: Values) -> list[Loss]:
+    """Lists the lasting instructions that one summary kept and a later one dropped unrecorded."""
+    losses = []
+    for step, dropped in values.dropped_unrecorded.items():
+        said = (one for one in dropped if one.kind is FactKind.INSTRUCTION and one.is_key)
+        lost = [Lost(one.fact_id, one.kind, one.text) for one in said if is_lasting(one.text)]
+        if lost and may_lose_unrecorded(step):
+            losses.append(_make_loss(values.conversation, step, lost))
+    return losses
+
+
 def list_findings(conversation: Conversation) -> list[tuple[Step, Finding]]:
     """Lists the findings. Release 0.1 recorded none, so its unsourced facts stand in for them."""
     steps = conversation.steps
@@ -160,6 +184,8 @@ def list_omissions(conversation: Conversation) -> list[Omission]:
     for step in conversation.steps.values():
         for reason in explain_omissions(step):
             by_reason[reason].append(step)
+        if may_lose_unrecorded(step) and not conversation.has_content:
+            by_reason[_UNFOLLOWED].append(step)
     return [Omission(*one) for one in by_reason.items()]
 
 
@@ -203,6 +229,10 @@ def _describe_loss(conversation: Conversation, step: Step) -> Loss:
         for fact in conversation.read_details(step).facts
         if fact.must_keep and fact.disposition is Disposition.DROPPED
     ]
+    return _make_loss(conversation, step, lost)
+
+
+def _make_loss(conversation: Conversation, step: Step, lost: list[Lost]) -> Loss:
     said = [one for one in lost if one.words and one.kind is not FactKind.VALUE]
     if said and (summary := conversation.read_summary(step).text):
         echoed = set(compress(said, find_reworded([one.words for one in said], [summary])))

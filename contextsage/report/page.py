@@ -7,7 +7,7 @@ from contextsage.errors import NotFoundError
 from contextsage.records import CompactionKind, Finding, Head
 from contextsage.recovery import Recovery
 from contextsage.report.calls import Calls, read_activity
-from contextsage.report.concerns import group_uses, list_concerns, list_omissions
+from contextsage.report.concerns import group_uses, list_concerns, list_later_losses, list_omissions
 from contextsage.report.conversation import Conversation, read_conversation
 from contextsage.report.evidence import read_summary
 from contextsage.report.integrity import check_integrity
@@ -94,7 +94,7 @@ def render_report(
         conversation=conversation,
         integrity=integrity,
         head=next(iter(store.heads(thread_id=name)), None),
-        concerns=list_concerns(conversation),
+        concerns=list_concerns(conversation).add(list_later_losses(values)),
         omissions=list_omissions(conversation),
         outline=outline(conversation),
         calls=calls,

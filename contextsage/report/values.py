@@ -21,7 +21,7 @@ from contextsage.report.wording import FACT_KINDS, FATES
 from contextsage.search.words import Span
 
 _KEY_BEFORE = re.compile(
-    r"""([^\W\d][\w.-]{0,39})\\?["']?[ ]?[:=][ ]?\[?(?:"[^"\n]{0,40}", ?){0,8}\\?["']?#?\Z"""
+    r"""([^\W\d][\w.-]{0,39})\\?["']?[ ]?[:=][ ]?(?:\[(?:"[^"\n]{0,40}", ?){0,8})?\\?["']?#?\Z"""
 )
 _BYTES_PER_VALUE = 1500
 _SHORTEST_DISTINCTIVE = 4  # a shorter value in an earlier turn is likely to be another thing
@@ -34,7 +34,7 @@ _IMPORTANCE = [
     "Instruction",
     "Correction",
     _EDIT,
-    "Given by the user",
+    "Named by the user",
     _CHANGE,
     "Key value",
     "Remark",
@@ -128,7 +128,7 @@ class Value:
             return FACT_KINDS[self.kind].words
         is_users = any(place.speaker == Role.USER for place in self.places)
         if self.is_key and is_users and self.use != _EDIT:
-            return "Given by the user"
+            return "Named by the user"
         return self.use or ("Key value" if self.is_key else None)
 
     @property
@@ -172,6 +172,8 @@ class Values:
         self.conversation = conversation
         self.by_id: dict[str, Value] = {}
         """A fact has an ID under each of the store's keys."""
+        self.dropped_unrecorded: dict[Step, list[Value]] = {}
+        """Lists what each compaction dropped although its record does not say so."""
         self._by_text: dict[str, Value] = {}
         self._held: dict[Step, list[Value]] = {}
         steps = list(conversation.steps.values())
@@ -180,6 +182,8 @@ class Values:
             facts = conversation.store.facts(step.record.summary_id, conversation.thread_id)
             recorded = [self._add(step, fact, summary.text) for fact in facts]
             carried = list(self._follow_untracked(step, summary.text))
+            gone = [one for one in carried if one.fates[step] == Disposition.DROPPED]
+            self.dropped_unrecorded[step] = gone
             self._held[step] = [
                 one for one in (*recorded, *carried) if one.fates[step] != Disposition.DROPPED
             ]

@@ -9,6 +9,7 @@ from starlette.responses import HTMLResponse
 from contextsage.errors import CheckpointError, NotFoundError, StoreKeyError
 from contextsage.recovery.api import Recovery, reader_of
 from contextsage.report.calls import Activity, Calls, read_activity
+from contextsage.report.concerns import Loss, list_later_losses, may_lose_unrecorded
 from contextsage.report.conversation import Conversation, read_conversation
 from contextsage.report.integrity import Integrity, check_integrity
 from contextsage.report.values import Values
@@ -113,6 +114,15 @@ class ThreadVisit:
         if (activity := found.value) is not None:
             calls = await self.visit.run(lambda: self._reading.join(activity))
         return Answer(calls, found.error, found.as_of, found.is_pending)
+
+    async def poll_later_losses(self) -> Answer[list[Loss]]:
+        """Follows the instructions through another producer's summaries, if there are such."""
+        conversation = self.conversation
+        if not (
+            conversation.has_content and any(map(may_lose_unrecorded, conversation.steps.values()))
+        ):
+            return Answer()
+        return await self.poll("later losses", lambda: list_later_losses(Values(conversation)))
 
     async def poll_integrity(self) -> Answer[Integrity]:
         """Verifies the thread's records and messages."""

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Collection, Hashable, Sequence
-from copy import copy
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from urllib.parse import quote
 
@@ -14,8 +13,7 @@ from contextsage._util.workers import run_in_worker
 from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.formats.labels import Labels
 from contextsage.records import Head
-from contextsage.recovery.api import Recovery, reader_of
-from contextsage.recovery.reader import ThreadReader
+from contextsage.recovery.api import Recovery, reader_of, with_store
 from contextsage.report.rendering import Renderer, load_renderer
 from contextsage.store import ProvenanceStore
 from contextsage.store.overview import StoreOverview
@@ -171,7 +169,4 @@ class Visit:
 def _narrow(recovery: Recovery, labels: Labels) -> Recovery:
     if not labels:
         return recovery
-    view, reader = copy(recovery), reader_of(recovery)
-    view._store = reader.store.scoped(**labels)
-    view._reader = ThreadReader(view._store, reader.sources)
-    return view
+    return with_store(recovery, reader_of(recovery).store.scoped(**labels))

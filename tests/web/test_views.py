@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 from datetime import timedelta
 
 import httpx
@@ -17,7 +18,8 @@ from tests.ingest.producers import INVENTED, SUMMARIZERS, make_writer, talk, tri
 from tests.recovery.agents import Chat, tool_turn
 from tests.shop import FAREWELL, RULE, file_a_return
 from tests.store.builders import KEY, START, edit, entry, fact, finding, record
-from tests.support import order_turns, prose, thread
+from tests.support import order_turns, prose, scripted, thread
+from tests.test_docs import ROOT
 from tests.web.serving import links_in, text_of
 
 RETURN = "return-1"
@@ -187,6 +189,16 @@ def test_another_systems_compactions_stand_in_their_places(explore, store, produ
     assert "From a tool, message 3" in text_of(client.search("TRK700000", id="t"))
 
 
+def test_a_rule_that_another_producers_second_summary_drops_needs_attention(explore, store):
+    writer = scripted(f"The user said: {RULE}", "They asked about orders.")
+    agent = SUMMARIZERS["custom-user-in-front"](saver := InMemorySaver(), writer)
+    agent.invoke({"messages": [RULE]}, thread())
+    talk(agent, 3)
+    (recovery := Recovery(store, saver)).backfill()
+    assert f"Summary 2 dropped 1 instruction {RULE}" in explore(recovery).read("thread", id="t")
+    assert "kept the instructions of the summary before" in explore().read("thread/checks", id="t")
+
+
 def test_messages_that_vanished_without_a_record_are_shown_as_a_gap(explore, store):
     agent, recovery = trimming(saver := InMemorySaver()), Recovery(store, saver)
     talk(agent, 2)
@@ -206,7 +218,7 @@ def test_a_reworded_instruction_and_a_shortened_path_raise_less_alarm(explore, s
     chat = Chat(store)
     chat.tell(
         "Never ship on a Friday. Always write in French.",
-        *tool_turn("src/shop/postage.py"),
+        *tool_turn("src/shop/postage.py\nsrc/depot/postage.py"),
         summary="They ship on any day but Friday, and asked about postage.py.",
     )
     client = explore(chat.recovery)
@@ -240,6 +252,33 @@ def test_a_huge_result_is_cut_in_the_story_and_whole_on_its_own_page(explore, st
     client = explore(chat.recovery)
     assert "The end." not in (story := client.read("thread", id="t")) and "Read all" in story
     assert "The end." in client.read("thread/message", id="t", at=3)
+
+
+@pytest.mark.parametrize("revision", ["0001", "0002"])
+def test_every_page_works_on_the_store_of_each_released_schema(explore, revision, tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "store" / "frozen" / revision, tmp_path / revision)
+    key, *old = (
+        line for path in sorted(folder.glob("*key*.txt")) for line in path.read_text().splitlines()
+    )
+    with ProvenanceStore(folder / "store.sqlite3", key=key, old_keys=old) as frozen:
+        pages = explore(store=frozen).crawl()
+    assert {one.status_code for one in pages.values()} == {200}
+    assert not any("unexpected error" in one.text for one in pages.values())
+    assert "Unchanged" in text_of(pages["/integrity"])
+    assert any("Made-up name or ID" in one.text for one in pages.values())
+
+
+def test_a_shortened_result_and_an_extract_have_their_places(explore, store):
+    chat = Chat(store, maximum_context_tokens=4000, keep=("messages", 4))
+    log = "\n".join(f"09:00:{at % 60:02} INFO heartbeat sent to the gateway" for at in range(600))
+    chat.script("Fine.")
+    chat.agent.invoke({"messages": ["Look.", *tool_turn(f"{log}\nERROR lost TX-991")]}, thread())
+    record(store, entry("x", kind="extraction", location="nowhere"))
+    client = explore(chat.recovery)
+    assert {one.status_code for one in client.crawl().values()} == {200}
+    assert "Cut down by Shortening 1" in client.read("thread", id="t")
+    assert "message 3 only in a shortened form" in client.read("thread/message", id="t", at=4)
+    assert "Extract 1 read 2 messages" in client.read("thread/summaries", id="t")
 
 
 def test_a_source_that_fails_or_a_wrong_key_leaves_the_records_to_be_read(explore, store):

@@ -1,5 +1,6 @@
 """Runs the `demo` command and prints what it did."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -230,12 +231,16 @@ def _draw_next(
     db: str | None,
     checkpoints_url: str | None,
 ) -> None:
-    terminal.say()
-    terminal.draw_fields(
-        [("Records (no content):", locations["store"]), ("Messages:", locations["checkpoints"])]
-    )
     store = format_flag("--db", db, options.DATABASE_VARIABLE)
     content = format_flag("--checkpoints", checkpoints_url, options.CHECKPOINTS_VARIABLE)
+    terminal.say()
+    terminal.draw_fields(
+        [
+            ("Records (no content):", locations["store"]),
+            ("Messages:", locations["checkpoints"]),
+            ("See it all in a browser:", shlex.join(["contextsage", "serve", *store, *content])),
+        ]
+    )
     draw_hints(
         ([*words, *store, *(content if words[0] in _READ_CONTENT else ())], purpose)
         for words, purpose in commands

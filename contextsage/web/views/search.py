@@ -58,10 +58,12 @@ async def show_results(visit: Visit) -> Response:
     )
     named = await visit.run(lambda: _find_named(visit, query)) if query else []
     words: Answer[list[ThreadHits]] = Answer()
-    if query and visit.recovery and not (traces or named):
+    if query and visit.recovery and not (named or visit.text("cursor")):
         words = await visit.poll(
             None, ("words", query), visit.stamp, lambda: _read_latest(visit, query)
         )
+    traced = {one.thread_id for one in traces}
+    elsewhere = [one for one in words.value or () if one.thread_id not in traced]
     return await visit.show(
         "search.html",
         query=query,
@@ -70,7 +72,7 @@ async def show_results(visit: Visit) -> Response:
         spellings=await visit.run(lambda: _spell(visit, query, traces)),
         named=named,
         words=words,
-        word_hits=await visit.keep_visible(words.value or []),
+        word_hits=await visit.keep_visible(elsewhere),
         threads_read=_THREADS_READ,
     )
 

@@ -53,13 +53,15 @@ async def show_story(visit: Visit) -> Response:
 
     # The checks compete for the interpreter, so what the page cannot do without comes first.
     values = await visit.run(prepare)
-    calls, integrity = await asyncio.gather(thread.poll_calls(), thread.poll_integrity())
+    calls, integrity, later = await asyncio.gather(
+        thread.poll_calls(), thread.poll_integrity(), thread.poll_later_losses()
+    )
     if (found := calls.value) and "outline" in values:
         values |= await visit.run(
             lambda: {"deeds": group_deeds(found), "acted": group_uses(visit.store, found.uses)}
         )
     return await thread.show(
-        "thread.html", show=show, at=at, calls=calls, integrity=integrity, **values
+        "thread.html", show=show, at=at, calls=calls, integrity=integrity, later=later, **values
     )
 
 
@@ -120,11 +122,14 @@ async def show_checks(visit: Visit) -> Response:
     """Shows all the findings, the integrity, and what was not checked."""
     thread = await ThreadVisit.open(visit)
     concerns = await thread.fetch("concerns", lambda: list_concerns(thread.conversation))
-    calls, integrity = await asyncio.gather(thread.poll_calls(), thread.poll_integrity())
+    calls, integrity, later = await asyncio.gather(
+        thread.poll_calls(), thread.poll_integrity(), thread.poll_later_losses()
+    )
     uses = calls.value.uses if calls.value else ()
     return await thread.show(
         "thread_checks.html",
-        concerns=concerns,
+        concerns=concerns.add(later.value or []),
+        later=later,
         acted=await visit.run(lambda: group_uses(visit.store, uses)),
         omissions=list_omissions(thread.conversation),
         calls=calls,
