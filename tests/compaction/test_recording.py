@@ -72,6 +72,7 @@ def test_generations_are_linked_and_an_invention_is_not_laundered(store, passed)
     assert store.trace(INVENTED)[0].invented_by == one.summary_id
     lineage = Recovery(store).messages(two.summary_id, lineage=True)
     assert [found.source.ordinal for found in lineage] == list(range(8))
+    assert [source.ordinal for source in store.lineage(two.summary_id)] == list(range(8))
 
 
 def under_a_key(state, text, options):

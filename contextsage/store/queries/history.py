@@ -183,13 +183,17 @@ def list_lineage(connection: Connection, record: AnyRow, paging: PageRequest) ->
 
 
 def _ancestry(connection: Connection, record: AnyRow, summary_ids: dict[int, str]) -> set[int]:
-    """Returns the sequences of the record and of those that its derived sources lead to."""
+    """Returns the sequences of the record and of those that it builds on."""
     sequences = {summary_id: sequence for sequence, summary_id in summary_ids.items()}
     derived = select(sources.c.sequence, sources.c.message_id).where(
         sources.c.thread_key == record.thread_key, sources.c.derived == 1
     )
+    # A summary that was kept beside the messages is a parent without being a source.
+    beside = select(parents.c.sequence, parents.c.parent_id).where(
+        parents.c.thread_key == record.thread_key
+    )
     builds_on = defaultdict(set)
-    for sequence, message_id in connection.execute(derived).all():
+    for sequence, message_id in connection.execute(derived.union(beside)).all():
         if message_id in sequences:
             builds_on[sequence].add(sequences[message_id])
     reached, frontier = {record.sequence}, [record.sequence]
