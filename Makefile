@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-newest test-lowest lint docs wheel test-models test-live bench bench-findings bench-meaning bench-store bench-recovery bench-logs constraints
+.PHONY: demo test test-newest test-lowest lint docs wheel test-models test-live bench bench-findings bench-meaning bench-store bench-recovery bench-logs bench-explorer constraints
 
 demo: .venv/.runtime
 	$(BIN)/contextsage demo
@@ -62,6 +62,9 @@ bench-recovery: .venv/.dev
 # LOGS: files or folders with coding agents' logs. Without them, it writes its own.
 bench-logs: .venv/.dev
 	$(BIN)/python -m benchmarks.logs $(LOGS)
+
+bench-explorer: .venv/.dev
+	$(BIN)/python -m benchmarks.explorer
 
 # Needs uv. The pins hold for every supported Python and platform. The extras are resolved together
 # because they share packages: a provider's client and transformers both need tokenizers.

@@ -14,6 +14,7 @@ nav:
   - Jobs:
       - trace.md
       - recover.md
+      - explorer.md
       - audit.md
       - actions.md
       - search.md
