@@ -18,6 +18,7 @@ from contextsage.formats.labels import Labels, read_labels
 from contextsage.ingest.backfill import ThreadBackfill
 from contextsage.ingest.logs.importer import Importer, ImportProgress
 from contextsage.ingest.logs.results import LogImport
+from contextsage.lineage import ThreadRecords
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
 from contextsage.pipeline.labelling import read_names
 from contextsage.records import (
@@ -123,8 +124,7 @@ class Recovery:
         It follows the one branch that leads to `checkpoint_id`, by default the latest checkpoint.
         A subgraph, or an agent called from a tool, has the `checkpoint_ns` that its records name.
         """
-        name, pointer = id_text(thread_id), Pointer(checkpoint_ns, checkpoint_id)
-        return unfold_unrecorded(self._reader, name, self._reader.read_transcript(name, pointer))
+        return read_thread(self, id_text(thread_id), Pointer(checkpoint_ns, checkpoint_id))[1]
 
     def search(
         self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
@@ -323,6 +323,14 @@ def reader_of(recovery: Recovery) -> ThreadReader:
     messages are missing. This is a function so that the class shows only what is public.
     """
     return recovery._reader
+
+
+def read_thread(
+    recovery: Recovery, thread_id: str, pointer: Pointer
+) -> tuple[ThreadRecords, list[Recovered]]:
+    """Returns a transcript with the records behind it, so that the report need not reload them."""
+    records, found = recovery._reader.read_transcript(thread_id, pointer)
+    return records, unfold_unrecorded(recovery._reader, thread_id, found)
 
 
 def with_store(recovery: Recovery, store: ProvenanceStore) -> Recovery:

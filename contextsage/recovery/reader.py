@@ -95,24 +95,25 @@ class ThreadReader:
             for record, summary in zip(records, found, strict=False)
         }
 
-    def read_transcript(self, thread_id: str, pointer: Pointer) -> list[Recovered]:
-        """Returns the conversation that led to a snapshot, as if it had never been compacted."""
+    def read_transcript(
+        self, thread_id: str, pointer: Pointer
+    ) -> tuple[ThreadRecords, list[Recovered]]:
+        """Returns the thread's records, and the uncompacted conversation that led to a snapshot."""
         sources = self.sources_of(thread_id)
         records, found = self._read_branch(thread_id, pointer, sources)
         if pointer.checkpoint_id is not None:
-            return found
+            return records, found
         if not (
             earlier := records.list_unrelated(pointer.namespace, [one.source for one in found])
         ):
-            return found
+            return records, found
         # The thread began anew after its checkpoints expired. An abandoned branch would have some.
         places = (one for one in sources if one.location is Location.CHECKPOINT)
         times = (snapshot.created_at for one in places for snapshot in one.scan(thread_id))
         began_at = min(times, default=None)
         lost = (one for one in earlier if began_at is None or one.created_at < began_at)
-        return [
-            one for its in lost for one in self._read_originals(records, its.sources, ())
-        ] + found
+        before = [one for its in lost for one in self._read_originals(records, its.sources, ())]
+        return records, before + found
 
     def _read_branch(
         self, thread_id: str, pointer: Pointer, sources: Sequence[MessageSource]

@@ -10,13 +10,14 @@ from contextsage.formats.messages import RENDERING_VERSION, render
 from contextsage.lineage import ThreadRecords, is_detached
 from contextsage.pipeline.compose import narrative_span
 from contextsage.records import Compaction, CompactionKind, Finding, Location, Mention, Source
-from contextsage.recovery.api import Recovery, reader_of
+from contextsage.recovery.api import Recovery, read_thread, reader_of
 from contextsage.recovery.locate import Wanted
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.report.messages import Message, Veil
 from contextsage.report.quoting import Haystack, Quote, quote_around
 from contextsage.report.timeline import Step, build_timeline
 from contextsage.search.words import Span
+from contextsage.sources.base import Pointer
 from contextsage.store import ProvenanceStore
 from contextsage.store.internal import RecordLog
 
@@ -196,9 +197,11 @@ def read_conversation(
 ) -> Conversation:
     """Reads a thread, and raises `NotFoundError` if it has no records."""
     # The messages are read first, since a summary is recorded before it is saved.
-    is_known = recovery is not None and bool(store.heads(thread_id=thread_id))
-    said = recovery.transcript(thread_id) if recovery and is_known else []
-    history, records = store.history(thread_id), ThreadRecords(RecordLog(store).records(thread_id))
+    records, said = ThreadRecords(()), list[Recovered]()
+    if recovery and store.heads(thread_id=thread_id):
+        records, said = read_thread(recovery, thread_id, Pointer("", None))
+    history = store.history(thread_id)
+    records = records or ThreadRecords(RecordLog(store).records(thread_id))
     if not (standing := [one for one in history if one.summary_id in records.by_id]):
         raise NotFoundError(f"thread {thread_id!r} has no records")
     if recovery is None:

@@ -1,8 +1,5 @@
 """Holds the `import` command."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +7,7 @@ from typer import Argument, Option
 
 from contextsage.cli import options
 from contextsage.cli.errors import ExitCode
+from contextsage.cli.garbage import collect_garbage_rarely
 from contextsage.cli.output import terminal
 from contextsage.cli.output.imports import draw_import, note_skipped
 from contextsage.cli.output.results import report_nothing
@@ -17,7 +15,6 @@ from contextsage.cli.output.terminal import format_count
 from contextsage.cli.stores import open_store
 
 _LINES_SHOWN = 5
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def import_(
@@ -48,7 +45,7 @@ def import_(
     """
     labels = options.parse_labels(label)
     with (
-        _collect_garbage_rarely(),
+        collect_garbage_rarely(),
         open_store(db) as store,
         terminal.show_progress("Reading logs", in_bytes=True) as advance,
     ):
@@ -66,14 +63,3 @@ def import_(
     if not as_json:
         draw_import(result, limit, paths, db)
     return ExitCode.PROBLEMS if result.problems else ExitCode.OK
-
-
-@contextmanager
-def _collect_garbage_rarely() -> Iterator[None]:
-    """A compaction's facts are many small objects, which Python would keep searching for cycles."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 2)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
