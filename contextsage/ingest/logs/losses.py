@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from contextsage.analysis.calls.call import Call
+from contextsage.analysis.calls.edits import list_edited_files
 from contextsage.analysis.calls.effects import judge_effect
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.passages import read_passages
 from contextsage.analysis.scan.tokens import find_whole
 from contextsage.analysis.statements.detect import is_lasting
-from contextsage.analysis.text.sentences import find_sentences
 from contextsage.analysis.types import Passage
 from contextsage.ingest.logs.results import QuotedFinding
 from contextsage.records import Compaction, FactKind
-from contextsage.search.index import SearchIndex
-from contextsage.search.query import TermWeight, parse_query
+from contextsage.search.rewording import find_reworded
 from contextsage.sources.base import Snapshot
 
-_ENOUGH_WORDS = 0.5
-_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 _FOLDERS = re.compile(r".*[/\\]", re.DOTALL)
 
 
@@ -67,10 +65,9 @@ class Losses:
         if not (instructions := list(dict.fromkeys([*carried, *quoted]))):
             return [], []
         kept = [one.text[slice(*span)] for one in self._kept for span in one.sent]
-        pieces = [piece for text in (self._summary, *kept) for piece in _split_into_passages(text)]
-        with SearchIndex(pieces) as index:
-            gone = dict.fromkeys(one for one in instructions if not _has_most_words(index, one))
-        return list(gone), [one for one in instructions if one not in gone and is_lasting(one)]
+        reworded = find_reworded(instructions, [self._summary, *kept])
+        gone = [one for one, is_kept in zip(instructions, reworded, strict=True) if not is_kept]
+        return gone, list(filter(is_lasting, compress(instructions, reworded)))
 
     def list_files(self) -> list[str]:
         """Lists the edited files whose names are no longer in view."""
@@ -89,22 +86,6 @@ class Losses:
         return self._known
 
 
-def _split_into_passages(text: str) -> list[str]:
-    """Gives each sentence together with the next, since a paraphrase may take two."""
-    spans = list(find_sentences(text))
-    return [
-        text[start:end]
-        for (start, _), (_, end) in zip(spans, [*spans[1:], *spans[-1:]], strict=True)
-    ]
-
-
-def _has_most_words(index: SearchIndex, instruction: str) -> bool:
-    terms = [one for one in parse_query(instruction) if one.weight is TermWeight.WHOLE]
-    holders = [index.find_holders(term) for term in terms]
-    most = max((sum(at in its for its in holders) for at in set().union(*holders)), default=0)
-    return most >= len(terms) * _ENOUGH_WORDS
-
-
 def _list_edited(passages: Sequence[Passage]) -> Iterator[str]:
     """Yields the file of each edit that went through."""
     waiting: dict[str | None, Call] = {}
@@ -114,8 +95,7 @@ def _list_edited(passages: Sequence[Passage]) -> Iterator[str]:
         for call_id, span, failed in passage.results:
             if (call := waiting.pop(call_id, None)) is None:
                 continue
-            patch = str(call.arguments.get("input")) if "patch" in call.name else call.command
-            paths = [call.edited_file] if call.edited_file else _PATCHED_FILE.findall(patch or "")
+            paths = list_edited_files(call.name, call.arguments)
             call.result, call.has_error_status = passage.text[slice(*span)], failed
             if paths and not call.verdict:
-                yield from map(str.strip, paths)
+                yield from paths
