@@ -1,5 +1,6 @@
 """Says what the agent still had in front of it at one message."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,9 +38,15 @@ def read_knowledge(
     conversation: Conversation, reply: Message, context: Sequence[Recovered]
 ) -> Knowledge:
     """Describes the `context` that `Recovery.context_at` gives for a reply."""
-    steps, whole, others, caveat = [], [], 0, None
-    for source, reason in ((one.source, one.reason) for one in context):
-        message = conversation.by_id.get(source.message_id or "")
+    steps, whole, others, caveat = list[Step](), list[Message](), 0, None
+    earlier = [] if reply.is_aside else conversation.main_line[: reply.number - 1]
+    unnamed: dict[str | None, list[Message]] = defaultdict(list)
+    for said in (one for one in earlier if one.found.source.message_id is None):
+        unnamed[said.found.source.digest].append(said)
+    # From the end, since of two messages with the same words the agent kept the later.
+    for source, reason in ((one.source, one.reason) for one in reversed(context)):
+        alike = [] if source.message_id else unnamed[source.digest]
+        message = alike.pop() if alike else conversation.by_id.get(source.message_id or "")
         remover = message.replaced_by if message and reason else None
         if (
             remover
@@ -47,18 +54,17 @@ def read_knowledge(
             and remover.record.location is Location.LOG
         ):
             continue  # a log lists what was cleared too, with a reason that says so
-        caveat = caveat or reason
+        caveat = reason or caveat
         maker = conversation.records.record_of(source.message_id, source.digest)
         if step := conversation.steps.get(maker.summary_id if maker else ""):
-            steps.append(step)
+            steps.insert(0, step)
         elif message:
-            whole.append(message)
+            whole.insert(0, message)
         else:
             others += 1
     folded = (one.replaced for one in steps if one.record.kind is CompactionKind.FOLD)
     shortened = [conversation.messages[number - 1] for numbers in folded for number in numbers]
     had = {*whole, *shortened}
-    earlier = [] if reply.is_aside else conversation.main_line[: reply.number - 1]
     gone = [one.number for one in earlier if one not in had]
     summaries = [one for one in steps if one.replaces_history]
     return Knowledge(summaries, whole, shortened, gone, others, is_exact=True, caveat=caveat)

@@ -124,6 +124,18 @@ def test_what_the_agent_had_is_read_from_the_saved_history(explore, store):
     assert RULE not in late
 
 
+def test_the_agent_is_not_said_to_have_lost_a_message_that_has_no_id(explore, store):
+    agent = SUMMARIZERS["deepagents"](saver := InMemorySaver(), make_writer())
+    for _ in range(4):
+        agent.invoke({"messages": ["Go on."]}, thread())
+    (recovery := Recovery(store, saver)).backfill()
+    assert recovery.transcript("t")[0].source.message_id is None
+    client = explore(recovery)
+    early, late = (client.read("thread/message", id="t", at=at) for at in (4, 8))
+    assert "It had messages 1–3 in full" in early and "no longer had" not in early
+    assert "no longer had messages 1–4," in late and "It had messages 5–7 in full" in late
+
+
 def test_where_no_history_was_saved_the_records_say_what_the_agent_had(explore, store):
     chat = Chat(store)
     chat.tell("Hello.")
