@@ -39,6 +39,14 @@ def quote_around(
     return highlight(text, spans, widen_to_breaks(text, (min(start, end), end), reach, reach))
 
 
+def quote_opening(text: str, characters: int) -> Quote:
+    """Quotes a text's start up to a word's end, since its first sentence may be only a greeting."""
+    if len(text) <= characters:
+        return highlight(text)
+    space = max(text.rfind(one, characters // 2, characters + 1) for one in " \n")
+    return highlight(text, window=(0, space if space > 0 else characters))
+
+
 def split_opening(text: str, characters: int, lines: int) -> tuple[str, str]:
     """Splits a long text into its opening and the rest. A text that is hardly longer is whole."""
     opening = "\n".join(text[:characters].split("\n")[:lines])

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from contextsage.report import wording
 from contextsage.report.chart import Chart, Column, lay_out_chart
-from contextsage.report.quoting import quote_around, split_opening
+from contextsage.report.quoting import quote_opening, split_opening
 from contextsage.report.timeline import Step, list_runs
 
 
@@ -62,7 +62,7 @@ def _make_environment(package: str) -> Environment:
         "number": "{:,}".format,
         "time": _format_time,
         "opening": split_opening,
-        "passage": quote_around,
+        "excerpt": quote_opening,
         "runs": list_runs,
         "size_chart": _chart_sizes,
     }

@@ -54,6 +54,13 @@ def test_the_top_tells_what_is_wrong_and_what_happened(page):
     assert "get_order" not in outline
 
 
+def test_a_long_request_is_not_cut_down_to_its_greeting(show, store):
+    chat = Chat(store)
+    chat.tell(f"Thanks, that helps. Please move my flight{' and my seat' * 30} to Friday.")
+    asked = show(render_report(store, "t", chat.recovery)).inner_text("#outline .said >> nth=0")
+    assert "Please move my flight and my seat" in asked and "…" in asked
+
+
 def test_every_message_is_there_with_the_summaries_in_place(page, recovery):
     order = page.locator(".story > *").evaluate_all("all => all.map(one => one.id || 'summary')")
     assert len(order) == len(recovery.transcript(THREAD)) + 2
