@@ -1,6 +1,7 @@
 """Follows each fact of a thread: where it first appears, and what each compaction did with it."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from contextsage.analysis.types import SENTENCE_KINDS
 from contextsage.formats.fingerprints import normalize
 from contextsage.records import CompactionKind, Disposition, Fact, FactKind, Role
 from contextsage.recovery.actions.origins import list_values
-from contextsage.report.conversation import Conversation, Place
+from contextsage.report.conversation import Conversation, Place, SummaryText
 from contextsage.report.quoting import Quote, quote_around
 from contextsage.report.timeline import Step
 from contextsage.report.wording import FACT_KINDS, FATES
@@ -154,6 +155,11 @@ class Value:
                 runs.append(Run(fate, step, step))
         return runs
 
+    def counts_as(self, step: Step) -> str | None:
+        """Gives its fate in one compaction. A key value that is kept only in part was dropped."""
+        fate = self.fates.get(step)
+        return Disposition.DROPPED if fate == "named" and self.is_key else fate
+
     @property
     def was_dropped(self) -> bool:
         """Tells whether any compaction dropped it."""
@@ -181,7 +187,7 @@ class Values:
             stop_if_cancelled()
             facts = conversation.store.facts(step.record.summary_id, conversation.thread_id)
             recorded = [self._add(step, fact, summary.text) for fact in facts]
-            carried = list(self._follow_untracked(step, summary.text))
+            carried = list(self._follow_untracked(step, summary))
             gone = [one for one in carried if one.fates[step] == Disposition.DROPPED]
             self.dropped_unrecorded[step] = gone
             self._held[step] = [
@@ -199,12 +205,16 @@ class Values:
 
     def dropped_by(self, step: Step) -> list[Value]:
         """Lists what one compaction dropped, the important first."""
-        fates = ((one, one.fates.get(step)) for one in self.all)
-        return [
-            one
-            for one, fate in fates
-            if fate == Disposition.DROPPED or (fate == "named" and one.is_key)
-        ]
+        return [one for one in self.all if one.counts_as(step) == Disposition.DROPPED]
+
+    @cached_property
+    def tallies(self) -> dict[Step, Counter[str | None]]:
+        """Counts each compaction's fates. Its record counts only the values that it tracked."""
+        tallies: dict[Step, Counter[str | None]] = defaultdict(Counter)
+        for value in self.all:
+            for step in value.fates:
+                tallies[step][value.counts_as(step)] += 1
+        return tallies
 
     def _add(self, step: Step, fact: Fact, summary: str) -> Value:
         places = list(filter(None, map(self.conversation.locate, fact.mentions)))
@@ -229,14 +239,17 @@ class Values:
         value.fates[step] = _judge_recorded(value, step, fact.disposition, summary)
         return value
 
-    def _follow_untracked(self, step: Step, summary: str) -> Iterator[Value]:
+    def _follow_untracked(self, step: Step, summary: SummaryText) -> Iterator[Value]:
         """Gives a fate to what the step's parents held and its own record does not mention."""
         if step.record.kind is CompactionKind.EXTRACTION:
             return
-        flat = " ".join(summary.split())
+        flat = " ".join(summary.text.split())
+        written = " ".join(summary.text[: summary.narrative[1]].split())
         for value in (one for parent in step.parents for one in self._held[parent]):
             if step not in value.fates:
-                value.fates[step] = _judge_untracked(value, step, flat)
+                fate = _judge_untracked(value, step, flat)
+                is_appended = fate == "held" and step.adds_back and not _holds(written, value)
+                value.fates[step] = Disposition.RESTATED if is_appended else fate
                 yield value
 
     def _note_uses(self) -> None:
@@ -265,6 +278,12 @@ def _names_file(summary: str, value: Value) -> bool:
     return is_file and find_whole(summary, name, as_part=True) >= 0
 
 
+def _holds(summary: str, value: Value) -> bool:
+    words = " ".join(value.text.split()).removeprefix("#")
+    words = words.rstrip(".!。！") if value.kind in SENTENCE_KINDS else words
+    return bool(words) and find_whole(summary, words, as_part=not words[0].isdigit()) >= 0
+
+
 def _judge_untracked(value: Value, step: Step, summary: str) -> str:
     if step.record.kind is CompactionKind.TRIM:
         return Disposition.DROPPED
@@ -272,11 +291,6 @@ def _judge_untracked(value: Value, step: Step, summary: str) -> str:
         return Disposition.UNKNOWN
     if not (summary and value.text):
         return "untracked"
-    words = " ".join(value.text.split()).removeprefix("#")
-    words = words.rstrip(".!。！") if value.kind in SENTENCE_KINDS else words
-    is_held = bool(words) and find_whole(summary, words, as_part=not words[0].isdigit()) >= 0
-    if is_held and value.invention and not value.places:
-        return Disposition.UNSOURCED
-    if is_held:
-        return "held"
+    if _holds(summary, value):
+        return Disposition.UNSOURCED if value.invention and not value.places else "held"
     return "named" if _names_file(summary, value) else Disposition.DROPPED

@@ -106,6 +106,15 @@ def test_a_value_that_a_summary_still_holds_is_kept_and_no_fate_is_blank(show, s
     assert page.locator("#values .fates:not(:has(li))").count() == 0
 
 
+def test_the_model_gets_no_credit_for_an_untracked_value_that_was_added_back(show, store):
+    chat = Chat(store, fact_budget=400)
+    chat.tell("Look.", *tool_turn("09:02:20 ERROR the pool is exhausted for TX-991"))
+    chat.tell("Thanks.")
+    assert len(store.trace("09:02:20", "t")[0].fates) == 1
+    page = show(render_report(store, "t", chat.recovery))
+    assert fates(page, "09:02:20") == ["Added back Summary 1 to Summary 2"]
+
+
 def test_a_fate_that_only_the_text_could_show_is_called_not_recorded(show, store):
     kept = [fact("BAY-2210", 0, disposition="summarized")]
     later = {"generation": 2, "sources": [source(0, "s1", derived=True)], "facts": []}

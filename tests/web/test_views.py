@@ -201,6 +201,20 @@ def test_another_systems_compactions_stand_in_their_places(explore, store, produ
     assert "From a tool, message 3" in text_of(client.search("TRK700000", id="t"))
 
 
+def test_a_summarys_counts_agree_with_the_fates_of_its_values(explore, store):
+    talk(SUMMARIZERS["custom-user-in-front"](saver := InMemorySaver(), make_writer()), 3)
+    (recovery := Recovery(store, saver)).backfill()
+    client, second = explore(recovery), store.history("t")[1]
+    assert second.summarized_facts == 0  # it tracks only the values of its own messages
+    page = client.open("thread/summary", id="t", summary=second.summary_id)
+    counts = f"Kept 2 values, dropped {page.text.count('<tr class=')}."
+    for text in (text_of(page), client.read("thread/summaries", id="t")):
+        assert counts in text and "Kept 0" not in text
+    assert counts in client.read("thread/report", id="t", content="yes")
+    assert "Kept 0" not in client.read("thread", id="t")
+    assert "What became of 3 more is not recorded" in explore().read("thread/summaries", id="t")
+
+
 def test_a_rule_that_another_producers_second_summary_drops_needs_attention(explore, store):
     writer = scripted(f"The user said: {RULE}", "They asked about orders.")
     agent = SUMMARIZERS["custom-user-in-front"](saver := InMemorySaver(), writer)

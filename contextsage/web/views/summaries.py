@@ -17,7 +17,7 @@ async def list_summaries(visit: Visit) -> Response:
     """Lists the compactions, oldest first."""
     thread = await ThreadVisit.open(visit)
     page = visit.cut_page(list(thread.conversation.steps.values()), _STEPS_PER_PAGE)
-    return await thread.show("thread_summaries.html", page=page)
+    return await thread.show("thread_summaries.html", page=page, values=await thread.read_values())
 
 
 async def show_summary(visit: Visit) -> Response:
@@ -42,6 +42,7 @@ async def show_summary(visit: Visit) -> Response:
         step=step,
         reading=reading,
         chosen=chosen,
+        values=values,
         flagged=describe_findings(conversation, step),
         omissions=list(explain_omissions(step)),
         dropped=visit.cut_page(values.dropped_by(step), _DROPPED_PER_PAGE),
