@@ -14,6 +14,7 @@ from markupsafe import Markup
 from contextsage.report import wording
 from contextsage.report.chart import Chart, Column, lay_out_chart
 from contextsage.report.quoting import quote_opening, split_opening
+from contextsage.report.story import lacks_earlier_messages
 from contextsage.report.timeline import Step, list_runs
 
 
@@ -58,6 +59,7 @@ def _make_environment(package: str) -> Environment:
         auto_reload=False,
     )
     environment.globals |= {"say": wording, "count": wording.count}
+    environment.tests["partial"] = lacks_earlier_messages
     environment.filters |= {
         "number": "{:,}".format,
         "time": _format_time,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from contextsage.analysis.calls.effects import Effect
-from contextsage.records import Role
+from contextsage.records import Limit, Role
 from contextsage.report.calls import Call, Calls
 from contextsage.report.conversation import Conversation
 from contextsage.report.messages import Message
@@ -28,6 +28,14 @@ class Deeds(NamedTuple):
     """Tools that were given a made-up value come first, then those that surely change things."""
     by_file: dict[str, list[Call]]
     lookups: int
+
+
+def lacks_earlier_messages(conversation: Conversation) -> bool:
+    """Tells whether the story may start late, as at a summary that has no record."""
+    records = (one.record for one in conversation.steps.values() if not one.is_aside)
+    return any(one.found.source.role is Role.SUMMARY for one in conversation.main_line) or any(
+        one.missing_parent_ids or Limit.MISSING_SOURCES in one.skipped for one in records
+    )
 
 
 def outline(conversation: Conversation) -> Outline:

@@ -277,7 +277,7 @@ def test_a_branch_that_was_left_behind_has_its_summary_and_its_messages(show, st
     page = show(render_report(store, "t", chat.recovery))
 
     assert fates(page, "ORD-1003") == ["Dropped Summary 2B"]
-    assert "on another branch" in page.inner_text("#s2 h3")
+    assert "outside the main conversation" in page.inner_text("#s2 h3")
     main, aside = page.inner_text("#messages").split("Outside the main conversation")
     assert ("ORD-1003" in main, "ORD-1002" in main, "ORD-1002" in aside) == (True, False, True)
 

@@ -194,7 +194,7 @@ def test_another_systems_compactions_stand_in_their_places(explore, store, produ
     story = client.read("thread", id="t")
     assert f"{len(said)} messages" in story and "Outside the main" not in story
     assert (INVENTED if producer != "trimming" else "Removal 1 removed messages 1–") in story
-    assert "another branch" not in story and "added back" not in story
+    assert "outside the main" not in story and "added back" not in story
     assert "Outside the main" not in blind.read("thread", id="t")
     for summary in {one for one in links_in(client.open("thread?id=t")) if "/summary?" in one}:
         assert "Missing" not in client.read(summary)
@@ -232,6 +232,24 @@ def test_messages_that_vanished_without_a_record_are_shown_as_a_gap(explore, sto
     talk(agent, 2, start=2)
     story = explore(recovery).read("thread", id="t")
     assert "8 messages could not be recovered" in story and "no record explains that" in story
+
+
+def test_behind_a_deleted_record_the_story_is_not_called_whole(explore, store):
+    recovery = file_a_return(store)
+    for table in ("mentions", "summary_spans", "facts", "findings", "sources", "parents"):
+        edit(f"sqlite:///{store.location}", f"DELETE FROM contextsage_{table} WHERE sequence = 2")
+    edit(f"sqlite:///{store.location}", "DELETE FROM contextsage_compactions WHERE sequence = 2")
+    client = explore(recovery)
+    for text in (client.read(one, id=RETURN, content="yes") for one in ("thread", "thread/report")):
+        assert "The whole conversation" not in text and "may have asked more before" in text
+        assert "may have come before a summary that has no record" in text
+    assert {one.status_code for one in client.crawl().values()} == {200}
+
+
+def test_a_log_that_starts_late_is_not_called_whole(explore, store):
+    record(store, entry("s", skipped=("missing_sources",)))
+    story = explore(Recovery(store, InMemorySaver())).read("thread", id="t")
+    assert "only a part of the conversation" in story
 
 
 def test_an_unreadable_summary_is_not_called_clean(explore, store):
