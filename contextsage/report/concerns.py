@@ -119,7 +119,9 @@ def group_uses(store: ProvenanceStore, uses: Sequence[Use]) -> list[Acted]:
     return acted
 
 
-def list_concerns(conversation: Conversation, most: int | None = None) -> Concerns:
+def list_concerns(
+    conversation: Conversation, most: int | None = None, *, only_instructions: bool = False
+) -> Concerns:
     """Lists at most so many of the findings, and of the losses with instructions first."""
     findings = list_findings(conversation)
     losing = [
@@ -127,10 +129,12 @@ def list_concerns(conversation: Conversation, most: int | None = None) -> Concer
         for step in conversation.steps.values()
         if step.record.validation_status is ValidationStatus.FAILED_UNRECOVERED
     ]
-    if losing[1:]:
+    if losing[1:] or only_instructions:
         wanted = Filters(lost_statement=True)
         first = StoreOverview(conversation.store).summary_ids(conversation.thread_id, wanted)
         losing.sort(key=lambda step: step.record.summary_id not in first)
+        if only_instructions:
+            losing = [step for step in losing if step.record.summary_id in first]
     conversation.read_summaries({step for step, _ in findings[:most]})
     return Concerns(
         [_describe_finding(conversation, *one) for one in findings[:most]],

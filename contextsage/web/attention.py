@@ -71,5 +71,8 @@ def sample_concerns(
             reading = read_what_is_there(store, line.thread_id, recovery)
         except NotFoundError:  # it was erased since it was listed
             continue
-        found.append(ThreadConcerns(line.thread_id, list_concerns(reading.conversation, items)))
+        concerns = list_concerns(
+            reading.conversation, items, only_instructions=filters.lost_statement
+        )
+        found.append(ThreadConcerns(line.thread_id, concerns))
     return Sample(found, lines.next_cursor)

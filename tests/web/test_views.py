@@ -271,6 +271,16 @@ def test_a_reworded_instruction_and_a_shortened_path_raise_less_alarm(explore, s
     assert "Kept in part" in text_of(client.search("src/shop/postage.py", id="t"))
 
 
+def test_the_list_of_dropped_instructions_has_no_summary_that_dropped_none(explore, store):
+    chat = Chat(store)
+    chat.tell(RULE)
+    chat.tell("Where is ORD-1001?")
+    client = explore(chat.recovery)
+    assert "Summary 2 dropped 1 key value" in client.read("losses")
+    assert RULE in (text := client.read("instructions"))
+    assert "Summary 2" not in text and "more in this conversation" not in text
+
+
 def test_a_findings_link_chooses_its_own_sentence(explore, store):
     chat = Chat(store)
     chat.tell("Hello.", summary="It is under RF-88231. They talked. The parcel is PK-55120.")
