@@ -26,6 +26,7 @@ _KEY_BEFORE = re.compile(
 )
 _BYTES_PER_VALUE = 1500
 _SHORTEST_DISTINCTIVE = 4  # a shorter value in an earlier turn is likely to be another thing
+_SHORTEST_UNMISTAKABLE = 6  # a user or a tool may well bring up a shorter one anew
 _KEY_REACH = 200
 _SURROUNDINGS = 36
 _LONGEST_ARGUMENT = 300
@@ -74,9 +75,9 @@ class Value:
         if self.invention or not self.places:
             return None
         first = min(self.places, key=lambda place: place.message.number)
-        if first.speaker != Role.ASSISTANT or not self.text:
+        if first.speaker != Role.ASSISTANT and len(self.text) < _SHORTEST_UNMISTAKABLE:
             return first
-        # Not every value in a tool's output is indexed, so the agent may only be repeating one.
+        # A value is not indexed in every message that has it, so this one may only repeat it.
         earlier = self._search(first.message.number - 1)
         if len(self.text) < _SHORTEST_DISTINCTIVE:
             before = self.conversation.messages[: first.message.number - 1]

@@ -131,6 +131,15 @@ def test_a_value_that_the_agent_only_repeats_is_credited_to_the_tool(show, store
     assert "From a tool, message 3" in row(page, "640").inner_text()
 
 
+def test_a_value_that_a_tool_only_repeats_is_credited_to_the_user(show, store):
+    chat = Chat(store)
+    item = '{"name": "Mechanical Keyboard", "item_id": "1151293680"}'
+    chat.tell("I would like to exchange the mechanical keyboard.", *tool_turn(item))
+    assert store.trace("Mechanical Keyboard", "t")[0].origin.role == "tool"
+    page = show(render_report(store, "t", chat.recovery))
+    assert "From the user, message 1" in row(page, "Mechanical Keyboard").inner_text()
+
+
 def test_an_edited_file_stands_out_from_its_look_alikes(show, store):
     chat = Chat(store)
     listing = "\n".join(f"src/shop/part_{number}.py" for number in range(150))
