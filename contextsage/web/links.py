@@ -72,7 +72,7 @@ class ThreadLinks:
 
     def finding(self, finding: Finding) -> str:
         """Addresses a summary with the sentence of a finding chosen."""
-        return self.page("summary", summary=finding.summary_id, until=finding.span[0] + 1)
+        return self.page("summary", "chosen", summary=finding.summary_id, until=finding.span[0] + 1)
 
     def value(self, fact_id: str) -> str:
         """Addresses a fact by its keyed hash."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from playwright.sync_api import expect
 
 from contextsage import ProvenanceStore, Recovery
 from contextsage.web.gate import TokenGate
@@ -177,6 +178,17 @@ def test_in_a_coding_log_the_edits_and_what_the_summary_lost_are_found(audit, st
         auditor.sees("saved at that moment", "It no longer had messages 1–9")
         auditor.follow("Checks")
         auditor.sees("Covers the 10 messages")
+
+
+def test_a_findings_link_brings_its_sentence_into_view(audit, store):
+    chat = Chat(store)
+    talk = " ".join(f"They talked{' on' * number}." for number in range(30))
+    chat.tell("Hello.", summary=f"{talk} It is under RF-88231.")
+    with audit(store, chat.recovery) as auditor:
+        auditor.sees("RF-88231")
+        auditor.follow("Summary 1", "#findings")
+        for part in (".claim[aria-current]", "#evidence"):
+            expect(auditor.page.locator(part)).to_be_in_viewport()
 
 
 def test_markup_stays_text_on_every_page(browser, explore, store):
