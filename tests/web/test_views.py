@@ -234,6 +234,15 @@ def test_messages_that_vanished_without_a_record_are_shown_as_a_gap(explore, sto
     assert "8 messages could not be recovered" in story and "no record explains that" in story
 
 
+def test_every_page_of_a_thread_says_that_a_record_was_changed(explore, store, monkeypatch):
+    monkeypatch.setattr("contextsage.web.views.thread.MESSAGES_PER_PAGE", 5)
+    client = explore(file_a_return(store))
+    edit(f"sqlite:///{store.location}", "UPDATE contextsage_compactions SET finding_count = 0")
+    pages = [one for address, one in client.crawl().items() if address.startswith("/thread")]
+    for page in [*pages, client.search("lamp", id=RETURN)]:
+        assert text_of(page).count("Something was changed or removed") == 1, page.url
+
+
 def test_behind_a_deleted_record_the_story_is_not_called_whole(explore, store):
     recovery = file_a_return(store)
     for table in ("mentions", "summary_spans", "facts", "findings", "sources", "parents"):

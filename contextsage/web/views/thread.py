@@ -56,7 +56,9 @@ async def show_story(visit: Visit) -> Response:
     calls, integrity, later = await asyncio.gather(
         thread.poll_calls(), thread.poll_integrity(), thread.poll_later_losses()
     )
-    if (found := calls.value) and "outline" in values:
+    if "outline" not in values:
+        values["alarm"] = integrity
+    elif found := calls.value:
         values |= await visit.run(
             lambda: {"deeds": group_deeds(found), "acted": group_uses(visit.store, found.uses)}
         )
@@ -104,6 +106,7 @@ async def show_moment(visit: Visit) -> Response:
         knowledge=knowledge,
         context=context,
         calls=await thread.poll_calls(),
+        alarm=await thread.poll_integrity(),
     )
 
 
@@ -115,7 +118,9 @@ async def show_calls(visit: Visit) -> Response:
     if found := calls.value:
         chosen = await visit.run(lambda: list(filter(_CALL_FILTERS[show], found.all)))
         page = visit.cut_page(chosen, _CALLS_PER_PAGE)
-    return await thread.show("thread_calls.html", show=show, calls=calls, page=page)
+    return await thread.show(
+        "thread_calls.html", show=show, calls=calls, page=page, alarm=await thread.poll_integrity()
+    )
 
 
 async def show_checks(visit: Visit) -> Response:
