@@ -114,7 +114,9 @@ def _check_messages(found: Verification) -> Check:
         return Check(_MESSAGES, "Changed since they were recorded", "bad", covers)
     if others:
         return Check(_MESSAGES, "Problems found", "bad", f"{count(others, 'problem')}, as listed.")
-    if unchecked or not checked:
+    if not (checked or unchecked):
+        return _skip(_MESSAGES, "No record names a message.")
+    if unchecked:
         covers = f"{unchecked:,} of {count(checked + unchecked, 'message')} could not be checked."
         return Check(_MESSAGES, "Partly checked" if checked else "Not checked", "warn", covers)
     covers = (

@@ -143,6 +143,8 @@ GLOSSARY: Mapping[str, str] = {
     "values are details that were no longer needed, and an instruction may have been reworded.",
     "Kept": "The summary has it. “Added back” means that the summary's model left it out and "
     "ContextSage put it back, so nothing was lost.",
+    "Checker": "A second model or program that the agent's operator can set to compare each "
+    "statement of a summary with the messages.",
     "Call": "The agent used a tool, to look something up or to change something.",
     "Record": "What ContextSage wrote down about one summary. It holds none of the conversation's "
     "words, only fingerprints of them, and is sealed together with the record before it.",

@@ -94,10 +94,23 @@ def test_the_overview_says_how_far_it_looked_in_a_large_store(explore, store, mo
     assert "Covers the 4 records" in client.read("/")
 
 
-def test_an_empty_store_says_so(explore):
+def test_an_empty_store_says_so(explore, store):
     client = explore()
     assert "No conversation has a record yet" in client.read("/")
     assert "No record has that" in text_of(client.search("ORD-1001"))
+    assert "No record names a message" in explore(Recovery(store, InMemorySaver())).read("/")
+
+
+def test_figures_across_threads_say_what_they_count_and_leave_out(explore, store):
+    kept = [fact("BAY-2210", 0, disposition="summarized")]
+    record(store, entry("s1", "old", created_at=START, facts=kept))
+    record(store, entry("s2", "new", created_at=START + timedelta(days=100)))
+    client = explore()
+    overview = client.read("/")
+    assert "the 90 days up to 11 Apr 2025" in overview and "own page can show more" in overview
+    assert "Examined With something made up or wrong" in overview
+    assert "A later summary may have dropped" in text_of(client.search("BAY-2210"))
+    assert "Checker A second model" in client.read("terms")
 
 
 def test_a_long_thread_is_paged_and_every_message_has_an_address(explore, store):
