@@ -14,7 +14,7 @@ from markupsafe import Markup
 from contextsage.report import wording
 from contextsage.report.chart import Chart, Column, lay_out_chart
 from contextsage.report.quoting import quote_opening, split_opening
-from contextsage.report.story import lacks_earlier_messages
+from contextsage.report.story import lacks_earlier_messages, lacks_later_messages
 from contextsage.report.timeline import Step, list_runs
 
 
@@ -59,7 +59,10 @@ def _make_environment(package: str) -> Environment:
         auto_reload=False,
     )
     environment.globals |= {"say": wording, "count": wording.count}
-    environment.tests["partial"] = lacks_earlier_messages
+    environment.tests |= {
+        "starting_late": lacks_earlier_messages,
+        "ending_early": lacks_later_messages,
+    }
     environment.filters |= {
         "number": "{:,}".format,
         "time": _format_time,

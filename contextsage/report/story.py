@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from contextsage.analysis.calls.effects import Effect
-from contextsage.records import Limit, Role
+from contextsage.records import Limit, Location, Role
 from contextsage.report.calls import Call, Calls
 from contextsage.report.conversation import Conversation
 from contextsage.report.messages import Message
@@ -36,6 +36,12 @@ def lacks_earlier_messages(conversation: Conversation) -> bool:
     return any(one.found.source.role is Role.SUMMARY for one in conversation.main_line) or any(
         one.missing_parent_ids or Limit.MISSING_SOURCES in one.skipped for one in records
     )
+
+
+def lacks_later_messages(conversation: Conversation) -> bool:
+    """Tells whether the story may end early, as it does if only the replaced messages were kept."""
+    step = conversation.main_line[-1].replaced_by if conversation.main_line else None
+    return step is not None and step.record.location is not Location.LOG
 
 
 def outline(conversation: Conversation) -> Outline:

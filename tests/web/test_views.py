@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.store.memory import InMemoryStore
 
 from contextsage import ProvenanceStore, Recovery
 from contextsage.web import create_app
@@ -272,6 +273,17 @@ def test_a_log_that_starts_late_is_not_called_whole(explore, store):
     record(store, entry("s", skipped=("missing_sources",)))
     story = explore(Recovery(store, InMemorySaver())).read("thread", id="t")
     assert "only a part of the conversation" in story
+
+
+def test_the_last_replaced_message_is_not_passed_off_as_the_end(explore, store):
+    chat = Chat(store, storage=(storage := InMemoryStore()))
+    chat.tell("Hello.")
+    for recovery in (Recovery(store, storage=storage), Recovery(store, InMemorySaver())):
+        story = explore(recovery).read("thread", id="t")
+        assert "this may not be the end" in story and "The whole conversation" not in story
+    whole = explore(chat.recovery).read("thread", id="t")
+    assert "The whole conversation" in whole and "may not be the end" not in whole
+    assert "may number them differently" in explore().read("thread", id="t")
 
 
 def test_an_unreadable_summary_is_not_called_clean(explore, store):
