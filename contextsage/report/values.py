@@ -75,7 +75,9 @@ class Value:
         if self.invention or not self.places:
             return None
         first = min(self.places, key=lambda place: place.message.number)
-        if first.speaker != Role.ASSISTANT and len(self.text) < _SHORTEST_UNMISTAKABLE:
+        # An aside is numbered after the main line, although it may have been said before.
+        is_doubtful = first.message.is_aside or len(self.text) < _SHORTEST_UNMISTAKABLE
+        if first.speaker != Role.ASSISTANT and is_doubtful:
             return first
         # A value is not indexed in every message that has it, so this one may only repeat it.
         earlier = self._search(first.message.number - 1)
@@ -83,7 +85,7 @@ class Value:
             before = self.conversation.messages[: first.message.number - 1]
             turn = next((one.number for one in reversed(before) if one.spoken), 0)
             earlier = (place for place in earlier if place.message.number >= turn)
-        return next(earlier, first)
+        return next((place for place in earlier if place.speaker != Role.SUMMARY), first)
 
     def list_places(self) -> list[Place]:
         """Lists the messages that have it, also those that no compaction has replaced."""

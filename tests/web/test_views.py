@@ -267,6 +267,7 @@ def test_behind_a_deleted_record_the_story_is_not_called_whole(explore, store):
         assert "The whole conversation" not in text and "may have asked more before" in text
         assert "may have come before a summary that has no record" in text
     assert {one.status_code for one in client.crawl().values()} == {200}
+    assert "From a summary" not in client.read("thread/values", id=RETURN)
 
 
 def test_a_log_that_starts_late_is_not_called_whole(explore, store):
