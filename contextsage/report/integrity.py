@@ -6,7 +6,7 @@ from typing import NamedTuple
 from contextsage.errors import StoreKeyError
 from contextsage.records import Head, Problem, ProblemKind, Verification
 from contextsage.recovery import Recovery
-from contextsage.report.wording import Tone, count
+from contextsage.report.wording import PROBLEMS, Tone, count
 from contextsage.store import ProvenanceStore
 
 _OF_RECORDS = (ProblemKind.CHANGED, ProblemKind.BROKEN_CHAIN, ProblemKind.UNSEALED)
@@ -47,6 +47,11 @@ class Integrity(NamedTuple):
     def is_broken(self) -> bool:
         """Tells whether something was changed or removed."""
         return any(check.tone == "bad" for check in self.checks)
+
+    @property
+    def broken_threads(self) -> set[str | None]:
+        """Names the threads in which something was changed or removed."""
+        return {one.thread_id for one in self.problems if PROBLEMS[one.kind].tone == "bad"}
 
 
 def check_integrity(

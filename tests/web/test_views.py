@@ -257,6 +257,15 @@ def test_every_page_of_a_thread_says_that_a_record_was_changed(explore, store, m
         assert text_of(page).count("Something was changed or removed") == 1, page.url
 
 
+def test_the_list_of_threads_marks_the_one_that_was_changed(explore, store):
+    record(store, entry("s1", "honest"), entry("s2", "forged", findings=[finding("FAKE-7001")]))
+    hiding = "UPDATE contextsage_compactions SET finding_count = 0 WHERE finding_count = 1"
+    edit(f"sqlite:///{store.location}", hiding)
+    overview = explore().read("/")
+    assert "forged Changed or removed" in overview and "honest Changed" not in overview
+    assert "forged Nothing noted" not in overview
+
+
 def test_behind_a_deleted_record_the_story_is_not_called_whole(explore, store):
     recovery = file_a_return(store)
     for table in ("mentions", "summary_spans", "facts", "findings", "sources", "parents"):
