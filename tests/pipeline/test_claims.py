@@ -28,6 +28,12 @@ def shown(claim):
     return " ".join(f"{piece.asked} {piece.text}" for piece in claim.evidence)
 
 
+def test_a_line_that_ends_in_a_colon_is_a_claim_unless_it_is_a_heading():
+    text = "Summary:\n1. Pending tasks:\nThe user approved the refund:"
+    [span] = find_claims(text, (0, len(text)))
+    assert text[slice(*span)] == "The user approved the refund:"
+
+
 def test_titles_and_bare_markers_are_no_claims():
     text = "## Status\n**Open points:**\n- The parcel left. It is late.\n-\n**Order 7**"
     spans = find_claims(text, (0, len(text)))

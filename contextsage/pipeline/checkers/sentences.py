@@ -8,7 +8,7 @@ from contextsage.analysis.types import Span
 from contextsage.search.query import MAX_QUERY_CHARACTERS
 from contextsage.search.words import split_into_pieces, split_words
 
-_TITLE = re.compile(r"#+ [^\d\n]{1,30}|\*\*[^\d\n*]{1,30}\*\*:?")
+_TITLE = re.compile(r"#+ [^\d\n]{1,30}|\*\*[^\d\n*]{1,30}\*\*:?|(?:\d\. [^\d\n:]{1,30}|\w{1,30}):")
 _LIST_MARKER = re.compile(r"\A(?:[-*•]|\d{1,2}[.)])(?:\s+|\Z)")
 _MARKUP = re.compile(r"\*\*|`|\A#+ ")
 # A clause that has a subject of its own can be read alone. Nothing inside brackets can.
