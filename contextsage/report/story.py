@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from contextsage.analysis.calls.effects import Effect
+from contextsage.analysis.calls.effects import Effect, only_thinks
 from contextsage.records import Limit, Location, Role
 from contextsage.report.calls import Call, Calls
 from contextsage.report.conversation import Conversation
@@ -64,7 +64,7 @@ def group_deeds(calls: Calls) -> Deeds:
     for call in calls.all:
         for path in call.edited_files:
             by_file[path].append(call)
-        if call.edited_files and not call.is_invented:
+        if (call.edited_files or only_thinks(call.action.tool)) and not call.is_invented:
             continue
         if call.is_lookup and not call.is_invented:
             lookups += 1

@@ -198,7 +198,9 @@ class Values:
             ]
         self._note_uses()
         self.size = conversation.size + _BYTES_PER_VALUE * len(self.by_id)
-        self.all = sorted(dict.fromkeys(self.by_id.values()), key=lambda value: value.rank)
+        # The others are a working state's own spellings, such as a record's options joined by "/".
+        said = (one for one in self.by_id.values() if one.places or one.invention or one.is_key)
+        self.all = sorted(dict.fromkeys(said), key=lambda value: value.rank)
 
     @cached_property
     def fates(self) -> list[str]:

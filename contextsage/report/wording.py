@@ -27,6 +27,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
+def pass_on(reason: str | None) -> str:
+    """Marks a reason that is in the API's terms as one that the auditor need not understand."""
+    return f"To pass on to an engineer: “{reason}”" if reason else ""
+
+
 KINDS = Phrases(
     summary=Phrase("Summary", meaning="A shorter text that the agent read in place of messages."),
     fold=Phrase("Shortening", meaning="One long message was shortened, without a model."),
@@ -136,7 +141,8 @@ GLOSSARY: Mapping[str, str] = {
     "Value": "An ID, a name, a file, a date or an amount in a message. Instructions are followed "
     "in the same way.",
     "Key value": "A value that a summary should keep, because the user gave it, the agent changed "
-    "something with it, or an error named it. Engineers call it must-keep.",
+    "something with it, or an error named it. Engineers call it must-keep. A file that the agent "
+    "edited is none, but a summary's page says whether it was dropped.",
     "Made up": "A summary has it, and no earlier message does. It may be true, but nothing in the "
     "conversation shows that.",
     "Dropped": "A message had it, and the summary does not have those exact words. Most dropped "

@@ -25,6 +25,10 @@ _NO_THREAD = (
     "no conversation with this ID has a record here. It may never have been summarized, or it was "
     "erased"
 )
+_GONE = (
+    "the heads file names this conversation, but all its records are gone. If the full check "
+    "lists it, they were deleted in some other way than by an erasure"
+)
 
 
 class _State(NamedTuple):
@@ -79,7 +83,8 @@ class ThreadVisit:
         heads = await visit.run(lambda: visit.store.heads(thread_id=name))
         if not heads:
             visit.cache.forget(visit.overview.scope, name)
-            raise NotFoundError(_NO_THREAD)
+            was_known = await visit.run(lambda: visit.list_heads(name))
+            raise NotFoundError(_GONE if was_known else _NO_THREAD)
         ends = await visit.cache.refresh(
             visit.key(name, "ends"), heads[0], lambda: _read_ends(visit.recovery, name)
         )

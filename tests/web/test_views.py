@@ -19,7 +19,7 @@ from tests.ingest.producers import INVENTED, SUMMARIZERS, make_writer, talk, tri
 from tests.recovery.agents import Chat, tool_turn
 from tests.shop import FAREWELL, RULE, file_a_return
 from tests.store.builders import KEY, START, edit, entry, fact, finding, record
-from tests.support import order_turns, prose, scripted, thread
+from tests.support import call, order_turns, prose, scripted, thread
 from tests.test_docs import ROOT
 from tests.web.serving import links_in, text_of
 
@@ -246,6 +246,7 @@ def test_messages_that_vanished_without_a_record_are_shown_as_a_gap(explore, sto
     talk(agent, 2, start=2)
     story = explore(recovery).read("thread", id="t")
     assert "8 messages could not be recovered" in story and "no record explains that" in story
+    assert "Missing. To pass on to an engineer:" in story
 
 
 def test_every_page_of_a_thread_says_that_a_record_was_changed(explore, store, monkeypatch):
@@ -460,3 +461,29 @@ def test_a_kept_check_names_its_time_and_can_be_made_again(explore, store, lasti
     assert "Changed since" not in client.read("integrity")
     assert "Changed since they were recorded" in client.read(client.post("integrity").url)
     assert "Something was changed or removed" in client.read("/")
+
+
+def test_a_thread_that_was_deleted_whole_is_not_said_to_be_unknown(explore, store):
+    record(store, entry("s1", "gone"))
+    client = explore(heads=store.heads())
+    for table in ("mentions", "facts", "sources", "compactions", "threads"):
+        edit(f"sqlite:///{store.location}", f"DELETE FROM contextsage_{table}")
+    assert "all its records are gone" in text_of(client.open("thread", id="gone"))
+    assert "never have been summarized" in text_of(client.open("thread", id="nobody"))
+
+
+def test_a_working_states_own_spellings_are_not_listed_as_values(explore, store):
+    chat = Chat(store, fact_budget=None)
+    result = {"role": "tool", "content": "USR-7149", "tool_call_id": "c"}
+    chat.tell("Find me.", call("c", "create_user", first_name="Yusuf"), result)
+    chat.tell("Thanks.")
+    assert store.trace("first_name")[0].mentions == ()
+    values = explore(chat.recovery).read("thread/values", id="t")
+    assert "USR-7149" in values and "In no recorded message" not in values
+
+
+def test_thinking_is_not_something_that_the_agent_did(explore, store):
+    (chat := Chat(store)).tell("Go.", *tool_turn("", "think"), *tool_turn("Done.", "launch"))
+    story = explore(chat.recovery).read("thread", id="t")
+    deeds = story[story.index("What the agent did") : story.index("How it ended")]
+    assert "launch" in deeds and "think" not in deeds

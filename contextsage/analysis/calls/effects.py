@@ -69,6 +69,7 @@ _FILE_COMMAND = re.compile(
     r"(?:cd \S+ && )?(?:cat|e?grep|rg|sed|awk|nl|head|ls|find|tree|wc|git (?:diff|show|grep|blame))"
     r"\b(?![^|]*\.log\b)"
 )
+_THINKING = re.compile(r"(?:think|reflect)(?:_?tool)?", re.IGNORECASE)
 _PREFIX = re.compile(r"sudo|time|\w+=\S*")
 
 
@@ -172,3 +173,8 @@ def asks_the_user(tool: str) -> bool:
     # `ask_user_database` has a word more, and its answer is no person's.
     asks = words & _ASKING and words & {"user", "human"} and words <= _ASKING | _AROUND_ASKING
     return words == {"human"} or bool(asks)
+
+
+def only_thinks(tool: str) -> bool:
+    """Tells whether a tool's name says that it merely takes the model's thoughts."""
+    return bool(_THINKING.fullmatch(tool))

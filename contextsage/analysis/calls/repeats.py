@@ -8,7 +8,7 @@ from typing import Any
 
 from contextsage.analysis.calls.arguments import list_leaves, list_targets, strip_command
 from contextsage.analysis.calls.call import FAILED, PREVIEW, Call
-from contextsage.analysis.calls.effects import Effect
+from contextsage.analysis.calls.effects import Effect, only_thinks
 from contextsage.analysis.calls.records import STATUS_KEYS, as_rows, find_subject
 from contextsage.analysis.scan.fields import KeyKind, kind_of_key
 from contextsage.analysis.text.brevity import CUT
@@ -16,7 +16,6 @@ from contextsage.analysis.text.brevity import CUT
 _LONGEST_PRUNED = 100_000
 _FEW_ROWS = 12
 _PREVIEW_SWITCH = re.compile(r"confirm(?:ed)?|dry_?run|preview|simulate", re.IGNORECASE)
-_THINKING = re.compile(r"(?:think|reflect)(?:_?tool)?", re.IGNORECASE)
 
 _Key = tuple[object, ...]
 
@@ -87,7 +86,7 @@ def _depends_on_order(call: Call) -> bool:
 
 def _needs_no_line(call: Call) -> bool:
     """To-dos, and a question that its answer repeats, are shown elsewhere."""
-    if call.is_recall or _THINKING.fullmatch(call.name):
+    if call.is_recall or only_thinks(call.name):
         return True
     if call.verdict:
         return False
