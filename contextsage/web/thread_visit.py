@@ -138,7 +138,9 @@ class ThreadVisit:
         )
 
     async def show(self, template: str, **values: Any) -> HTMLResponse:
-        """Renders one of the thread's pages."""
+        """Renders a page, which warns of tampering unless it shows the `integrity` itself."""
+        if "integrity" not in values:
+            values["alarm"] = await self.poll_integrity()
         return await self.visit.show(
             template,
             to=self.to,

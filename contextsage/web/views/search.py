@@ -87,7 +87,6 @@ async def _search_thread(thread: ThreadVisit, query: str) -> Response:
         query=query,
         values=list(dict.fromkeys(by_id[one.fact_id] for one in traces if one.fact_id in by_id)),
         page=visit.cut_page(hits, _RESULTS_PER_PAGE),
-        alarm=await thread.poll_integrity(),
     )
 
 

@@ -17,12 +17,7 @@ async def list_summaries(visit: Visit) -> Response:
     """Lists the compactions, oldest first."""
     thread = await ThreadVisit.open(visit)
     page = visit.cut_page(list(thread.conversation.steps.values()), _STEPS_PER_PAGE)
-    return await thread.show(
-        "thread_summaries.html",
-        page=page,
-        values=await thread.read_values(),
-        alarm=await thread.poll_integrity(),
-    )
+    return await thread.show("thread_summaries.html", page=page, values=await thread.read_values())
 
 
 async def show_summary(visit: Visit) -> Response:
@@ -53,5 +48,4 @@ async def show_summary(visit: Visit) -> Response:
         dropped=visit.cut_page(values.dropped_by(step), _DROPPED_PER_PAGE),
         previous=steps[step.number - 2] if step.number > 1 else None,
         following=steps[step.number] if step.number < len(steps) else None,
-        alarm=await thread.poll_integrity(),
     )

@@ -106,7 +106,6 @@ async def show_moment(visit: Visit) -> Response:
         knowledge=knowledge,
         context=context,
         calls=await thread.poll_calls(),
-        alarm=await thread.poll_integrity(),
     )
 
 
@@ -118,9 +117,7 @@ async def show_calls(visit: Visit) -> Response:
     if found := calls.value:
         chosen = await visit.run(lambda: list(filter(_CALL_FILTERS[show], found.all)))
         page = visit.cut_page(chosen, _CALLS_PER_PAGE)
-    return await thread.show(
-        "thread_calls.html", show=show, calls=calls, page=page, alarm=await thread.poll_integrity()
-    )
+    return await thread.show("thread_calls.html", show=show, calls=calls, page=page)
 
 
 async def show_checks(visit: Visit) -> Response:

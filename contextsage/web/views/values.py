@@ -29,13 +29,7 @@ async def list_values(visit: Visit) -> Response:
     thread = await ThreadVisit.open(visit)
     values = await thread.read_values()
     page = visit.cut_page(list(filter(_FILTERS[show], values.all)), _VALUES_PER_PAGE)
-    return await thread.show(
-        "thread_values.html",
-        show=show,
-        page=page,
-        values=values,
-        alarm=await thread.poll_integrity(),
-    )
+    return await thread.show("thread_values.html", show=show, page=page, values=values)
 
 
 async def show_value(visit: Visit) -> Response:
@@ -54,5 +48,4 @@ async def show_value(visit: Visit) -> Response:
         invented=invented,
         page=visit.cut_page(places, _MOST_PLACES),
         calls=await thread.poll_calls(),
-        alarm=await thread.poll_integrity(),
     )
