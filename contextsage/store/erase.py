@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, delete, func, insert, select
 
+from contextsage._util.erasure_listeners import announce_erasure
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.errors import ConfigurationError, StoreError
 from contextsage.formats.fingerprints import KeySet
@@ -96,6 +97,13 @@ class Eraser:
             is_visible = self._scope.holds(connection, thread_key) if connection else False
         if self._scope.is_limited and not is_visible:
             return receipt
+        try:
+            return self._erase_whole(receipt, is_written)
+        finally:  # a part may be gone even after a failure
+            announce_erasure(thread_id)
+
+    def _erase_whole(self, receipt: Erasure, is_written: bool) -> Erasure:
+        thread_id, thread_key = receipt.thread_id, codes.id_key(receipt.thread_id)
         deleted = self._erase_content(thread_id) if self._erase_content else {}
         try:
             if is_written:
@@ -123,7 +131,10 @@ class Eraser:
         with self._database.writing() as (connection, keys):
             self._database.backend.lock(connection, codes.id_key(thread_id))
             count = self._count_if_idle(connection, thread_id, cutoff)
-            return count and _erase(connection, keys, thread_id).records
+            erased = count and _erase(connection, keys, thread_id).records
+        if erased:
+            announce_erasure(thread_id)
+        return erased
 
     def _count_if_idle(self, connection: Connection, thread_id: str, cutoff: int) -> int:
         count, last_at = _total(connection, thread_id)
