@@ -5,7 +5,7 @@ the list that `Recovery` builds, and add it to the contract tests in tests/sourc
 """
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from types import MappingProxyType
@@ -15,6 +15,7 @@ from langchain_core.messages import BaseMessage
 
 from contextsage.errors import CheckpointError, ContextSageError
 from contextsage.formats.making import Making
+from contextsage.formats.messages import canonical_bytes
 from contextsage.records import Compaction, Location
 
 
@@ -143,6 +144,16 @@ class MessageSource(Protocol):
 
     def load(self, thread_id: str, pointer: Pointer) -> Snapshot | None:
         """Returns one snapshot, or None if the source does not have it."""
+
+    def stamp(self, thread_id: str, pointer: Pointer) -> Hashable:
+        """Returns a value that changes when `pointer` comes to name another history, or None.
+
+        A cache asks this on every use, so a source should answer it more cheaply than `load`.
+        """
+        if (head := self.load(thread_id, pointer)) is None:
+            return None
+        last = (hash(canonical_bytes(one)) for one in head.messages[-1:])
+        return head.pointer, head.created_at, len(head.messages), *last
 
     def load_start(self, thread_id: str, namespace: str) -> Snapshot | None:
         """Returns the snapshot that first held the thread's input, if the source can find it."""

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, partial
@@ -112,6 +112,10 @@ class CheckpointSource(MessageSource):
     def load(self, thread_id: str, pointer: Pointer) -> Snapshot | None:
         saved = self._get(thread_id, pointer)
         return None if saved is None else self._read_snapshot(saved)
+
+    def stamp(self, thread_id: str, pointer: Pointer) -> Hashable:
+        saved = self._get(thread_id, pointer)
+        return saved and pointer_of(saved.config)
 
     def load_start(self, thread_id: str, namespace: str) -> Snapshot | None:
         config = _config(thread_id=thread_id, checkpoint_ns=namespace)

@@ -209,3 +209,18 @@ def test_a_failing_backend_raises_an_error_that_does_not_quote_it(filled, monkey
             assert "hunter2" not in str(caught.value)
 
     assert filled.erase() is True
+
+
+def test_the_stamp_changes_with_the_current_history_alone(filled):
+    def stamp(thread_id=THREAD):
+        return filled.run(lambda: filled.source.stamp(thread_id, CURRENT))
+
+    before = stamp()
+    assert before is not None
+    assert stamp(OTHER) is None
+    filled.add_thread(OTHER)
+    assert stamp() == before
+    filled.add_thread(THREAD)
+    assert stamp() not in (before, None)
+    filled.erase()
+    assert stamp() is None
