@@ -152,8 +152,9 @@ class MessageSource(Protocol):
         """
         if (head := self.load(thread_id, pointer)) is None:
             return None
-        last = (hash(canonical_bytes(one)) for one in head.messages[-1:])
-        return head.pointer, head.created_at, len(head.messages), *last
+        # A window slides at one length, and the last message of a log may still grow.
+        ids = tuple(one.id for one in head.messages)
+        return head.pointer, head.created_at, hash((ids, *map(canonical_bytes, head.messages[-1:])))
 
     def load_start(self, thread_id: str, namespace: str) -> Snapshot | None:
         """Returns the snapshot that first held the thread's input, if the source can find it."""
