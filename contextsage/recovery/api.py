@@ -335,8 +335,13 @@ def read_thread(
 
 def with_store(recovery: Recovery, store: ProvenanceStore) -> Recovery:
     """Returns a `Recovery` on the same sources that sees the threads of `store`."""
+    return with_reader(recovery, ThreadReader(store, recovery._reader.sources))
+
+
+def with_reader(recovery: Recovery, reader: ThreadReader) -> Recovery:
+    """Returns a `Recovery` that reads everything through `reader`."""
     view = copy(recovery)
-    view._store, view._reader = store, ThreadReader(store, recovery._reader.sources)
+    view._store, view._reader = reader.store, reader
     return view
 
 
