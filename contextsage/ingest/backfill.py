@@ -62,7 +62,7 @@ class ThreadBackfill:
 
     def read(self, sources: Iterable[MessageSource], *, skip_erased: bool) -> None:
         """Records the compactions that have no records, or only those since the last erasure."""
-        for source in sources:
+        for source in (one.open_reading() for one in sources):
             survey = self._survey = Survey(source, self._thread_id)
             for snapshot in source.scan(self._thread_id):
                 survey.add(snapshot)

@@ -1,6 +1,6 @@
 """Reads the compactions of LangChain's middleware and of ours, which both rewrite `messages`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
@@ -15,11 +15,6 @@ from contextsage.sources.base import Snapshot
 from contextsage.sources.removals import find_removed
 
 
-def find_summaries(snapshot: Snapshot) -> Iterable[BaseMessage]:
-    """Returns the summaries and folds among the snapshot's messages."""
-    return filter(is_derived, snapshot._replace(side=None).held)
-
-
 def read_compaction(
     made: BaseMessage, before: Snapshot, after: Snapshot, location: SourceLocation
 ) -> ObservedCompaction | None:
@@ -32,7 +27,7 @@ def read_compaction(
         by_position = dict(zip(after.pending["positions"], waiting.values(), strict=True))
         result: Sequence[BaseMessage] = rewrite_history(history, by_position, removed)
     else:
-        known = set(map(identify, find_summaries(before)))
+        known = set(map(identify, filter(is_derived, before.listed)))
         derived = {identify(message): message for message in after.messages if is_derived(message)}
         new = {one: message for one, message in derived.items() if one not in known}
         removed, result = find_removed(history, after.messages), after.messages

@@ -6,17 +6,19 @@ leave the model's view with no marked summary in their place. The last is called
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import compress
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from contextsage.formats.marks import mark_of
+from contextsage.formats.marks import is_derived, mark_of
 from contextsage.ingest import langchain
 from contextsage.lineage import Identity, identify
 from contextsage.pipeline.cuts import rewrite_history
 from contextsage.pipeline.observed import ObservedCompaction
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
+from contextsage.sources.histories import HistoryMap
 from contextsage.sources.removals import find_vanished
 from contextsage.store.internal import Epoch
 
@@ -47,6 +49,7 @@ class Survey:
         self._unpaired: list[Pointer] = []
         self._removals: set[Pointer] = set()
         self._roots: set[Pointer] = set()
+        self._mark_derived = HistoryMap(is_derived)
 
     def add(self, snapshot: Snapshot) -> None:
         """Takes in one snapshot of the source's scan."""
@@ -55,7 +58,8 @@ class Survey:
         if snapshot.summary is not None:
             self._stated.append((snapshot.summary, [pointer]))
             return
-        held = {identify(one): one for one in langchain.find_summaries(snapshot)}
+        listed = snapshot.listed
+        held = {identify(one): one for one in compress(listed, self._mark_derived(listed))}
         self._parents[pointer], self._held[pointer] = snapshot.parent, set(held)
         self._messages |= held
         if snapshot.is_first:

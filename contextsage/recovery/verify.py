@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import filterfalse
+from operator import attrgetter
 
 from contextsage.errors import StoreError
 from contextsage.formats.fingerprints import KeySet
@@ -21,6 +22,7 @@ from contextsage.records import (
     Verification,
 )
 from contextsage.recovery.reader import ThreadReader
+from contextsage.recovery.reading import Reading
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
 from contextsage.store.internal import Epoch
@@ -67,6 +69,7 @@ def verify_threads(
 
 def _verify_thread(reader: ThreadReader, thread_id: str) -> tuple[list[Problem], list[str | None]]:
     """Returns what was found, and for each recorded message why it was not checked, or None."""
+    reader = Reading.of(reader)
     records = reader.load_records(thread_id)
     comparison = _Comparison(thread_id, records, reader.load_keys(records))
     for source in reader.sources_of(thread_id):
@@ -116,13 +119,14 @@ class _Comparison:
         for record in self._records:
             if pointer := source.locate(record):
                 made_from[pointer].append(record)
-        survey, made_ids = Survey(source, self._thread_id), self._records.by_id
+        survey = Survey(source, self._thread_id)
         for snapshot in source.scan(self._thread_id):
             survey.add(snapshot)
             replacing, new = made_from[snapshot.pointer], made_from[snapshot.parent]
             self._compare(snapshot, replacing, new, is_copy=source.is_fallback)
             if not source.is_fallback:
-                self._in_history.update(one.id for one in snapshot.held if one.id in made_ids)
+                ids = map(attrgetter("id"), snapshot.held)
+                self._in_history.update(filter(self._records.by_id.__contains__, ids))
         self._surveys.append((source, survey))
 
     def report_unrecorded(

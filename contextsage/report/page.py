@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from contextsage.errors import NotFoundError
 from contextsage.records import CompactionKind, Finding, Head
-from contextsage.recovery import Recovery
+from contextsage.recovery.api import Recovery, reader_of, with_reader
+from contextsage.recovery.reading import Reading
 from contextsage.report.calls import Calls, read_activity
 from contextsage.report.concerns import group_uses, list_concerns, list_later_losses, list_omissions
 from contextsage.report.conversation import Conversation, read_conversation
@@ -79,6 +80,8 @@ def render_report(
     Raises `NotFoundError` if the thread has no records.
     """
     name, heads = id_text(thread_id), list(heads)
+    if recovery:
+        recovery = with_reader(recovery, Reading(reader_of(recovery), keep_scan=True))
     integrity = check_integrity(store, recovery, name, heads)
     if integrity.is_broken and not store.heads(thread_id=name) and heads:
         raise NotFoundError(f"thread {name!r} has no records, though it had some: run verify")

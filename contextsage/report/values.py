@@ -249,7 +249,7 @@ class Values:
         if step.record.kind is CompactionKind.EXTRACTION:
             return
         flat = " ".join(summary.text.split())
-        written = " ".join(summary.text[: summary.narrative[1]].split())
+        written = " ".join(summary.text[: summary.narrative[1]].split()) if step.adds_back else ""
         for value in (one for parent in step.parents for one in self._held[parent]):
             if step not in value.fates:
                 fate = _judge_untracked(value, step, flat)

@@ -74,7 +74,12 @@ class Snapshot(NamedTuple):
     def held(self) -> list[BaseMessage]:
         """Returns `messages`, followed by the summaries and folds that are not among them."""
         others = (self.summary, self.side and self.side.message)
-        return [*self.messages, *self.pending.get("messages", ()), *filter(None, others)]
+        return [*self.listed, *filter(None, others)]
+
+    @property
+    def listed(self) -> Sequence[BaseMessage]:
+        """Returns `messages`, followed by the summaries and folds that wait to join them."""
+        return [*self.messages, *self.pending.get("messages", ())]
 
     @property
     def in_view(self) -> Sequence[BaseMessage]:
@@ -135,6 +140,14 @@ class MessageSource(Protocol):
         """Returns the source without those of its separate copies that other records made."""
         return self
 
+    def open_reading(self, *, keep_scan: bool = False) -> "MessageSource":
+        """Returns the source for one piece of work that reads many snapshots, and then drops it.
+
+        Those snapshots may share their messages, so the work must change none. With `keep_scan`,
+        a second scan of a thread that has not moved on may give the snapshots of the first.
+        """
+        return self
+
     def locate(self, record: Compaction, *, summary: bool = False) -> Pointer | None:
         """Names the snapshot that should hold the messages which `record` replaced.
 
@@ -164,7 +177,8 @@ class MessageSource(Protocol):
         """Yields the snapshots that show the thread's compactions, on every branch.
 
         Those with a `summary` come oldest first. The others come in any order, and their IDs
-        sort by age. The caller may call other methods between two snapshots.
+        sort by age. The caller may call other methods between two snapshots. The snapshots of
+        one scan may share their messages.
         """
 
     def is_truncated(self, thread_id: str, snapshot: Snapshot) -> bool:

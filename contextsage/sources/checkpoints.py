@@ -4,9 +4,10 @@ import logging
 import re
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
@@ -20,6 +21,8 @@ from contextsage.formats.marks import PENDING_KEY, is_derived, mark_of
 from contextsage.records import Compaction, Location
 from contextsage.sources import saver_internals
 from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
+from contextsage.sources.decoding import share_decoding
+from contextsage.sources.kept_scan import KeptScan
 from contextsage.sources.listing import Listing, pointer_of, thread_of
 from contextsage.sources.state import StateKeys, as_messages
 
@@ -67,6 +70,17 @@ class CheckpointSource(MessageSource):
         self.why_missing = _SHALLOW if self._is_shallow else _PRUNED
         self._cleared: dict[tuple[object, ...], str] = {}
         """This gives, for a thread and labels, the checkpoint up to which it is not shared."""
+        self._is_reading = False
+        self._kept: KeptScan | None = None
+
+    def open_reading(self, *, keep_scan: bool = False) -> Self:
+        if self._is_reading:
+            return self
+        reading = copy(self)
+        reading._saver, reading._is_reading = share_decoding(self._saver), True
+        reading._kept = KeptScan() if keep_scan else None
+        vars(reading).pop("_replayer", None)  # it would read through the other saver
+        return reading
 
     def list_threads(self) -> set[str]:
         with translate_errors(_READ):
@@ -128,6 +142,12 @@ class CheckpointSource(MessageSource):
         )
 
     def scan(self, thread_id: str) -> Iterator[Snapshot]:
+        snapshots = self.open_reading()._scan(thread_id)
+        if self._kept is None:
+            return snapshots
+        return self._kept.read((thread_id, self.stamp(thread_id, Pointer("", None))), snapshots)
+
+    def _scan(self, thread_id: str) -> Iterator[Snapshot]:
         with translate_errors(_READ):
             namespaces = saver_internals.list_namespaces(self._saver, thread_id)
         for namespace in [None] if namespaces is None else namespaces:
@@ -191,7 +211,8 @@ class CheckpointSource(MessageSource):
             saved = self._get(thread_id, pointer)
             return saved is not None and dict(saved.metadata).items() >= (wanted or {}).items()
 
-        listing = Listing(partial(self._list_page, config, wanted=wanted), is_listable)
+        fetch = partial(self.open_reading()._list_page, config, wanted=wanted)
+        listing = Listing(fetch, is_listable)
         # A shallow saver on PostgreSQL fails on `before`.
         return listing.read(PAGE_SIZE, may_page=not self._is_shallow)
 

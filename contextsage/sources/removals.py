@@ -9,10 +9,13 @@ from langchain_core.messages import BaseMessage
 from contextsage.formats.marks import is_derived
 from contextsage.formats.messages import canonical_bytes, role_of
 from contextsage.records import Role
+from contextsage.sources.histories import count_shared
 
 
 def find_removed(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) -> list[int]:
     """Lists, in order, the positions of the messages of `before` that `after` lacks."""
+    if count_shared(before, after) == len(before):
+        return []
     old_ids, new_ids = ({message.id for message in side if message.id} for side in (before, after))
     missing = [at for at, message in enumerate(before) if message.id not in new_ids]
     if not missing:

@@ -54,9 +54,22 @@ def as_messages(stored: object) -> list[BaseMessage]:
     """Returns no messages for other values, which another graph may keep under that name."""
     if not isinstance(stored, list):
         return []
+    if all(issubclass(kind, BaseMessage) for kind in set(map(type, stored))):
+        return _separate(stored)
     messages = [one if isinstance(one, BaseMessage) else _convert(one) for one in stored]
     found = [one for one in messages if one is not None]
-    return found if len(found) == len(messages) else []
+    return _separate(found) if len(found) == len(messages) else []
+
+
+def _separate(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Equal messages without IDs may be decoded as one object, though they were said twice."""
+    if len(set(map(id, messages))) == len(messages):
+        return list(messages)
+    first = {id(one): at for at, one in reversed(list(enumerate(messages)))}
+    return [
+        one if first[id(one)] == at else one.model_copy(deep=True)
+        for at, one in enumerate(messages)
+    ]
 
 
 def _convert(stored: Any) -> BaseMessage | None:

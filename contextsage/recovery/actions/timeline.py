@@ -11,6 +11,7 @@ from contextsage.formats.messages import canonical_bytes, role_of
 from contextsage.ingest.survey import Survey
 from contextsage.records import Role
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
+from contextsage.sources.histories import HistoryMap
 
 
 @dataclass(eq=False)
@@ -38,10 +39,11 @@ class Timeline:
         """Lists the histories that follow a removal, or a checkpoint that is lost."""
         self._distinct: dict[tuple[str | None, bytes], BaseMessage] = {}
         self._count = 0
+        self._share = HistoryMap(lambda one: self._distinct.setdefault(_identify(one), one))
         archived = [one for its in sources if its.is_fallback for one in its.scan(thread_id)]
         # The archive fills the gaps of the first source: the checkpoints, if there are any.
         for source in (one for one in sources if not one.is_fallback):
-            self._read(source, thread_id, archived)
+            self._read(source.open_reading(), thread_id, archived)
             archived = []
 
     @property
@@ -110,10 +112,7 @@ class Timeline:
         ]
 
     def _shrink(self, snapshot: Snapshot) -> Snapshot:
-        messages = [
-            self._distinct.setdefault(_identify(one), one) for one in _order_as_made(snapshot)
-        ]
-        return snapshot._replace(messages=messages, pending={})
+        return snapshot._replace(messages=self._share(_order_as_made(snapshot)), pending={})
 
 
 def _identify(message: BaseMessage) -> tuple[str | None, bytes]:
