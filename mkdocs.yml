@@ -23,6 +23,7 @@ nav:
   - Summarizing:
       - configuration.md
       - langchain.md
+      - prefetch.md
       - working-state.md
       - facts.md
       - findings.md

@@ -51,6 +51,8 @@ class SummarizationEvent(Value):
     """Says how far the checker for prose got. It is None if there is none."""
     archived: bool | None = None
     """Says whether the replaced messages were put in `storage`. It is None if there is none."""
+    prefetched: bool = False
+    """Says whether the model's text was begun in the background, before it was due."""
 
     def as_dict(self) -> dict[str, Any]:
         """Returns the event as plain JSON values."""

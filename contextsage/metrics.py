@@ -8,6 +8,7 @@ from opentelemetry import metrics
 from contextsage.records import FindingKind, RecoveryStatus, TriggerReason, ValidationStatus
 
 Target = Literal["store", "storage"]
+Waste = Literal["changed", "outgrown", "failed", "hung", "erased", "unused"]
 
 _SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160]
 _TOKENS = [0, *(4**power for power in range(4, 11))]
@@ -24,6 +25,15 @@ _failed_recordings = _meter.create_counter(
 )
 _model_failures = _meter.create_counter(
     "contextsage.model.failures", "{failure}", "Compactions whose model gave no usable text"
+)
+_prefetches_started = _meter.create_counter(
+    "contextsage.prefetches.started", "{summary}", "Summaries that were begun in the background"
+)
+_prefetches_used = _meter.create_counter(
+    "contextsage.prefetches.used", "{summary}", "Prefetched summaries that replaced their messages"
+)
+_prefetches_wasted = _meter.create_counter(
+    "contextsage.prefetches.wasted", "{summary}", "Prefetched summaries that were discarded"
 )
 _tokens_saved = _meter.create_histogram(
     "contextsage.tokens.saved",
@@ -68,6 +78,19 @@ def count_failed_recording(target: Target, error: BaseException) -> None:
 def count_model_failure() -> None:
     """Counts a compaction whose model failed after all its attempts."""
     _model_failures.add(1)
+
+
+def count_prefetch_started() -> None:
+    """Counts a summary that was begun in the background."""
+    _prefetches_started.add(1)
+
+
+def count_prefetch_ended(waste: Waste | None) -> None:
+    """Counts a prefetched summary as used, or as wasted for that reason."""
+    if waste is None:
+        _prefetches_used.add(1)
+    else:
+        _prefetches_wasted.add(1, _name({"waste_reason": waste}))
 
 
 def _name(attributes: dict[str, str]) -> dict[str, str]:

@@ -19,9 +19,10 @@ from contextsage.middleware.state import Rewrite
 from contextsage.middleware.usage import without_usage
 from contextsage.pipeline.compactors import FoldCompactor, SummaryBudget, SummaryCompactor
 from contextsage.pipeline.drafts import Draft
+from contextsage.pipeline.head_start import HeadStart
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput, SourceLocation
 from contextsage.pipeline.replies import limits_behind
-from contextsage.pipeline.run import Compactor, Outcome, Pipeline
+from contextsage.pipeline.run import Beginning, Compactor, Outcome, Pipeline
 from contextsage.pipeline.summarize import ChunkedSummarizer
 from contextsage.records import Limit, Location, RecoveryStatus, TriggerReason, ValidationStatus
 from contextsage.telemetry import compaction_span, note_event, note_failure
@@ -57,6 +58,13 @@ class CompactionRequest(NamedTuple):
         return self.reason is TriggerReason.TRIGGER and self.tokens <= self.room
 
 
+class Prefetched(NamedTuple):
+    """A summary that was written ahead of time, and the request that keeps all that came since."""
+
+    request: CompactionRequest
+    head_start: HeadStart
+
+
 @dataclass(frozen=True)
 class PlanRunner:
     """Carries out a plan through the pipeline, and tells the observability hook."""
@@ -72,12 +80,18 @@ class PlanRunner:
     summary_reserve: int
 
     def compact(
-        self, state: Mapping[str, Any], location: SourceLocation, request: CompactionRequest
+        self,
+        state: Mapping[str, Any],
+        location: SourceLocation,
+        request: CompactionRequest,
+        claim: Callable[[], Steps[Prefetched | None]] | None = None,
     ) -> Steps[Rewrite | None]:
-        """Gives the change to make, or None if the model failed and the history can stay."""
+        """Gives the change to make, or None if the model failed and the history can stay.
+
+        `claim` waits for a prefetched summary, and gives it if it will do.
+        """
         started, counter = time.perf_counter(), self.pipeline.counter
         history = state["messages"]
-        context = AgentContext(state.get("todos"), state.get("contextsage_read_only") or {})
 
         def measure(drafts: Sequence[Draft]) -> tuple[int, int]:
             after = without_usage(_rewrite_of(drafts).apply(history))
@@ -87,27 +101,41 @@ class PlanRunner:
         if self.archiver and location.location is Location.NOWHERE:
             location = location._replace(location=Location.STORAGE)
         with compaction_span("middleware") as span:
-            given = CompactionInput(history, location, request.reason, context)
+            given = CompactionInput(history, location, request.reason, read_context(state))
+            # This comes first, so that an erasure during the wait refuses the record.
+            begun = yield from self.pipeline.begin(given)
+            request, head_start = (claim and (yield from claim())) or (request, None)
             failures: list[ModelError] = []
-            compactors = self._choose_compactors(request, location.thread_id, span, failures)
-            outcome, archived = yield from self._run(given, compactors, measure)
-            event = _make_event(request, outcome, failures, started, archived)
+            compactors = self._choose_compactors(
+                request, location.thread_id, span, failures, head_start
+            )
+            outcome, archived = yield from self._run(begun, compactors, measure, head_start)
+            event = _make_event(request, outcome, failures, started, archived, bool(head_start))
             note_event(span, event)
         self._tell(event)
         return _rewrite_of(outcome.drafts) if outcome.drafts else None
 
+    def rehearse(
+        self, given: CompactionInput, request: CompactionRequest, head_start: HeadStart
+    ) -> Steps[None]:
+        """Has the model write the request's summary, for `head_start` to keep."""
+        summary = self._make_summary_compactor(request, None, head_start)
+        return self.pipeline.rehearse(given, summary, head_start)
+
     def _run(
         self,
-        given: CompactionInput,
+        begun: Beginning,
         compactors: Sequence[Compactor],
         measure: Callable[[Sequence[Draft]], tuple[int, int]],
+        head_start: HeadStart | None,
     ) -> Steps[tuple[Outcome, bool | None]]:
         """Also says whether the replaced messages are in the storage, if there is one."""
+        run = partial(self.pipeline.run, begun, compactors, measure, head_start=head_start)
         if self.archiver is None:
-            return (yield from self.pipeline.run(given, compactors, measure)), None
-        archiving = Archiving(self.archiver, given.thread_id)
+            return (yield from run()), None
+        archiving = Archiving(self.archiver, begun.given.thread_id)
         try:
-            outcome = yield from self.pipeline.run(given, compactors, measure, archiving.save)
+            outcome = yield from run(archiving.save)
         except StoreError:
             yield from archiving.take_back()
             raise
@@ -116,7 +144,12 @@ class PlanRunner:
         return outcome, archiving.is_whole and bool(outcome.drafts)
 
     def _choose_compactors(
-        self, request: CompactionRequest, thread_id: str, span: Span, failures: list[ModelError]
+        self,
+        request: CompactionRequest,
+        thread_id: str,
+        span: Span,
+        failures: list[ModelError],
+        head_start: HeadStart | None,
     ) -> list[Compactor]:
         def on_failure(error: ModelError) -> bool:
             failures.append(error)
@@ -131,11 +164,19 @@ class PlanRunner:
             FoldCompactor([position], tokens, pipeline.analyzer.folder, pipeline.counter)
             for position, tokens in plan.folds.items()
         ]
-        budget = partial(self._divide_room, request)
-        summary = SummaryCompactor(
-            plan.replaced, self.summarizer, budget, self.validation_enabled, on_failure
-        )
+        summary = self._make_summary_compactor(request, on_failure, head_start)
         return [summary, *folds] if plan.replaced else folds
+
+    def _make_summary_compactor(
+        self,
+        request: CompactionRequest,
+        on_failure: Callable[[ModelError], bool] | None,
+        head_start: HeadStart | None,
+    ) -> SummaryCompactor:
+        positions, budget = request.plan.replaced, partial(self._divide_room, request)
+        return SummaryCompactor(
+            positions, self.summarizer, budget, self.validation_enabled, on_failure, head_start
+        )
 
     def _divide_room(self, request: CompactionRequest, prepared: PreparedInput) -> SummaryBudget:
         plan, trigger_tokens = request.plan, self.trigger_tokens / request.scale
@@ -162,6 +203,11 @@ class PlanRunner:
             logger.warning("The observability hook failed: %s: %s", type(error).__name__, error)
 
 
+def read_context(state: Mapping[str, Any]) -> AgentContext:
+    """Gives what the agent's state holds for the analysis, beside the messages."""
+    return AgentContext(state.get("todos"), state.get("contextsage_read_only") or {})
+
+
 def _rewrite_of(drafts: Sequence[Draft]) -> Rewrite:
     return Rewrite(
         made={draft.prepared.positions[0]: draft.message for draft in drafts},
@@ -175,6 +221,7 @@ def _make_event(
     failures: Sequence[ModelError],
     started: float,
     archived: bool | None,
+    prefetched: bool,
 ) -> SummarizationEvent:
     drafts, first, plan = outcome.drafts, outcome.prepared[0], request.plan
     analyses = [prepared.analysis for prepared in outcome.prepared]
@@ -206,6 +253,7 @@ def _make_event(
         latency_ms=(time.perf_counter() - started) * 1000,
         recorded=outcome.recorded,
         archived=archived,
+        prefetched=prefetched,
         validation_status=mark.validation_status if mark else ValidationStatus.SKIPPED,
         recovery_status=mark.recovery_status if mark else RecoveryStatus.NONE_APPLICABLE,
     )

@@ -1,7 +1,7 @@
 """Does the middleware's work at each step of an agent, for sync and async runs alike."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -14,25 +14,21 @@ from langgraph.types import Command, Overwrite
 
 from contextsage._util.steps import Steps, offload
 from contextsage.formats.marks import PENDING_KEY, has_recall_tag, mark_of
-from contextsage.formats.messages import role_of
+from contextsage.formats.messages import call_ids, role_of
+from contextsage.middleware.assess import Assessor
 from contextsage.middleware.compact import CompactionRequest, PlanRunner
-from contextsage.middleware.plan import Plan, plan
+from contextsage.middleware.prefetch import Prefetcher
 from contextsage.middleware.replay import CallModel, Replay
 from contextsage.middleware.state import REFUSED_KEY, Backoff, Rewrite, State
-from contextsage.middleware.triggers import Triggers
-from contextsage.middleware.usage import Size, measure, without_stale_usage, without_usage
-from contextsage.pipeline.budget import ContextBudget
 from contextsage.pipeline.graph_step import locate_step
 from contextsage.pipeline.prepare import SourceLocation
 from contextsage.pipeline.provider_errors import is_overflow
-from contextsage.records import Location, Role, TriggerReason
+from contextsage.records import Location, Role
 from contextsage.tokens import TokenCounter
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 
 _LONGEST_BACKOFF_STEPS = 32
-_LEAST_PROGRESS = 1 / 8
-_IMPLAUSIBLE = 4
 _UNMEASURED = -1
 """Saved as the overhead, this makes the next model call check that its request fits."""
 
@@ -41,11 +37,9 @@ _UNMEASURED = -1
 class Supervisor:
     """Watches the size of a history and has it compacted."""
 
-    triggers: Triggers
-    window: ContextBudget
-    ceiling: int
-    """A request that is larger is compacted, whatever the triggers say."""
+    assessor: Assessor
     runner: PlanRunner
+    prefetcher: Prefetcher | None
 
     def before_model(self, state: State, runtime: Runtime[Any]) -> Steps[dict[str, Any] | None]:
         """Gives the update to the state, if there is one."""
@@ -59,7 +53,10 @@ class Supervisor:
                 update["contextsage_overhead"] = _UNMEASURED
                 return {**update, **_replace_history(resumed.apply(history))}
 
-        due = yield from offload(self._assess, history, state.get("contextsage_overhead", 0))
+        overhead = state.get("contextsage_overhead", 0)
+        due = yield from offload(self.assessor.assess, history, overhead)
+        if due is None:
+            yield from self._look_ahead(state, runtime, overhead)
         if due is None or (due.is_futile and state.get("contextsage_tried_in_vain")):
             return update or None
         backoff = state.get("contextsage_backoff")
@@ -67,7 +64,7 @@ class Supervisor:
             waited = Backoff(failures=backoff["failures"], steps_left=backoff["steps_left"] - 1)
             return {**update, "contextsage_backoff": waited}
 
-        rewrite = yield from self.runner.compact(state, _locate_sources(runtime, history), due)
+        rewrite = yield from self._compact(state, runtime, due)
         if rewrite is None:
             failures = backoff["failures"] + 1 if backoff else 1
             steps = min(2**failures, _LONGEST_BACKOFF_STEPS)
@@ -81,11 +78,11 @@ class Supervisor:
     def around_model(self, request: ModelRequest[Any], call: CallModel) -> Steps[Response]:
         """Calls the model, compacting first if the request turns out not to fit."""
         history = request.state["messages"]
-        overhead = _count_overhead(request, self.triggers.counter)
+        overhead = _count_overhead(request, self.assessor.triggers.counter)
         known_overhead: Any = request.state.get("contextsage_overhead", 0)
         rewrite = None
         if overhead > known_overhead:
-            due = yield from offload(self._assess, history, overhead, window_only=True)
+            due = yield from offload(self.assessor.assess, history, overhead, window_only=True)
             rewrite = yield from self._compact_now(request, None if due and due.is_futile else due)
         replay = Replay(request.state.get(REFUSED_KEY))
         try:
@@ -94,7 +91,9 @@ class Supervisor:
             if not is_overflow(error):
                 raise
             # This replaces the rewrite above, if there was one, and its record supersedes that one.
-            due = yield from offload(self._assess_after_overflow, history, rewrite, overhead)
+            due = yield from offload(
+                self.assessor.assess_after_overflow, history, rewrite, overhead
+            )
             rewrite = yield from self._compact_now(request, due)
             if rewrite is None:
                 raise
@@ -113,6 +112,10 @@ class Supervisor:
             # Replacing the history from here would erase the reply, or save it as it was before
             # an outer middleware redacted it.
             update[PENDING_KEY] = rewrite.postpone(history)
+        elif self.prefetcher and not any(map(call_ids, response.result)):
+            # The turn ends here, and the pause before the next is time in which nobody waits.
+            ended = {**request.state, **update, "messages": [*history, *response.result]}
+            yield from self._look_ahead(ended, request.runtime, overhead)
         return ExtendedModelResponse(response, Command(update=update)) if update else response
 
     def _compact_now(
@@ -120,79 +123,22 @@ class Supervisor:
     ) -> Steps[Rewrite | None]:
         if due is None:
             return None
-        history = request.state["messages"]
         state = {**request.state, "contextsage_read_only": _read_annotations(request)}
-        return (
-            yield from self.runner.compact(state, _locate_sources(request.runtime, history), due)
-        )
+        return (yield from self._compact(state, request.runtime, due))
 
-    def _assess(
-        self, history: Sequence[BaseMessage], overhead: int, *, window_only: bool = False
-    ) -> CompactionRequest | None:
-        history = without_stale_usage(history)
-        size = self._measure(history, overhead)
-        room = self.window.available - overhead
-        if not window_only and (cut := self.triggers.cut_if_due(history, size.tokens)):
-            due = self._make_request(TriggerReason.TRIGGER, history, cut, size, room)
-        elif size.tokens > self.ceiling - overhead:
-            cut = self.triggers.cut(history, size.tokens)
-            due = self._make_request(TriggerReason.WINDOW, history, cut, size, room)
-        else:
-            return None
-        return due and due._replace(is_futile=self._is_futile(due.plan, history, overhead))
+    def _compact(
+        self, state: Mapping[str, Any], runtime: Runtime[Any], due: CompactionRequest
+    ) -> Steps[Rewrite | None]:
+        location = _locate_sources(runtime, state["messages"])
+        return (self.prefetcher or self.runner).compact(state, location, due)
 
-    def _is_futile(self, changes: Plan, history: Sequence[BaseMessage], overhead: int) -> bool:
-        """Tells whether little is new since the last summary, and the history's text is not due.
-
-        What makes it due is then an attachment that the summary carries, or usage that the history
-        does not explain. Another summary may well remove neither, and be due again at once.
-        """
-        replaced = [history[position] for position in changes.replaced]
-        new = [message for message in replaced if role_of(message) is not Role.SUMMARY]
-        if changes.folds or len(new) == len(replaced):
-            return False
-        if self.triggers.count_alone(new) >= self.runner.trigger_tokens * _LEAST_PROGRESS:
-            return False
-        tokens = self.triggers.count_alone(history)
-        if tokens > self.ceiling - overhead:
-            return False
-        text = [
-            one.model_copy(update={"content": str(one.text)})
-            if role_of(one) is Role.SUMMARY
-            else one
-            for one in without_usage(history)
-        ]
-        return not self.triggers.cut_if_due(text, self.triggers.count_alone(text))
-
-    def _assess_after_overflow(
-        self, history: Sequence[BaseMessage], sent: Rewrite | None, overhead: int
-    ) -> CompactionRequest | None:
-        history = without_stale_usage(history)
-        size = self._measure(history, overhead)
-        refused = (
-            self.triggers.count_alone(sent.apply(history)) * size.scale if sent else size.tokens
-        )
-        # Our count or the window's size is wrong, and there is only one more try.
-        room = min(self.window.available - overhead, int(refused) // 2)
-        cut = self.triggers.cut(history, size.tokens)
-        return self._make_request(TriggerReason.OVERFLOW, history, cut, size, room)
-
-    def _measure(self, history: Sequence[BaseMessage], overhead: int) -> Size:
-        counted = self.triggers.counter(history)
-        size = measure(history, overhead, counted, self.triggers.count_alone)
-        # No prompt was that long. Some servers repeat the usage in each chunk, and it is added up.
-        return (
-            Size(counted) if size.tokens > max(self.window.size, counted) * _IMPLAUSIBLE else size
-        )
-
-    def _make_request(
-        self, reason: TriggerReason, history: Sequence[BaseMessage], cut: int, size: Size, room: int
-    ) -> CompactionRequest | None:
-        room = max(room, 0)
-        changes = plan(without_usage(history), cut, int(room / size.scale), self.triggers.counter)
-        if not (changes.replaced or changes.folds):
-            return None
-        return CompactionRequest(reason, changes, size.tokens, room, size.scale)
+    def _look_ahead(
+        self, state: Mapping[str, Any], runtime: Runtime[Any], overhead: int
+    ) -> Steps[None]:
+        """A model that has just failed is left alone."""
+        if self.prefetcher and not state.get("contextsage_backoff"):
+            location = _locate_sources(runtime, state["messages"])
+            yield from self.prefetcher.look_ahead(state, location, overhead)
 
 
 def _replace_history(history: list[BaseMessage]) -> dict[str, Any]:

@@ -18,9 +18,11 @@ from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.folding.custom import Parser
 from contextsage.errors import ConfigurationError
 from contextsage.middleware.archiving import Archiver
+from contextsage.middleware.assess import Assessor
 from contextsage.middleware.compact import Hook, PlanRunner
 from contextsage.middleware.guard import OnInventedArgument, check_on_invented_argument, with_guard
 from contextsage.middleware.hooks import Response, Supervisor
+from contextsage.middleware.prefetch import Prefetcher
 from contextsage.middleware.replay import CallModel
 from contextsage.middleware.state import State
 from contextsage.middleware.triggers import Trigger, Triggers
@@ -84,6 +86,8 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
             `configurable` or metadata, fixed values, or a function of its config. Use IDs.
         storage: A LangGraph store that keeps each summary and the messages that it replaced, so
             that they outlive the checkpoints.
+        prefetch: The share of the trigger, such as 0.8, at which the summary is begun in the
+            background, so that no step has to wait for it. One that is never used still costs.
     """
 
     state_schema = State
@@ -117,6 +121,7 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
         on_invented_argument: OnInventedArgument = "record",
         labels: LabelsLike | None = (),
         storage: BaseStore | None = None,
+        prefetch: float | None = None,
     ) -> None:
         super().__init__()
         check_on_invented_argument(on_invented_argument, validation_enabled=validation_enabled)
@@ -126,8 +131,9 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
         check_optional_count("trim_tokens_to_summarize", trim_tokens_to_summarize)
         check_optional_count("fact_budget", fact_budget, 0)
         _check_hook(observability_hook)
+        _check_prefetch(prefetch)
         model = load_chat_model(model)
-        triggers = Triggers(model, trigger, keep, token_counter)
+        triggers = Triggers(model, trigger, keep, token_counter, prefetch or 1.0)
         if maximum_context_tokens is None:
             maximum_context_tokens = find_window(model) or _guess_window(triggers)
         window = ContextBudget.of(
@@ -166,7 +172,9 @@ class IntelligentSummarizationMiddleware(AgentMiddleware[State, Any, Any]):
         # unless the provider would cut a request without an error.
         may_fill = triggers.is_set and not find_silent_window(model)
         ceiling = window.size if may_fill else window.available
-        self._supervisor = Supervisor(triggers, window, ceiling, runner)
+        assessor = Assessor(triggers, window, ceiling, runner.trigger_tokens)
+        prefetcher = Prefetcher(prefetch, assessor, runner, recorder) if prefetch else None
+        self._supervisor = Supervisor(assessor, runner, prefetcher)
 
     @property
     def name(self) -> str:
@@ -208,6 +216,13 @@ def _as_steps(handler: Callable[[ModelRequest[Any]], Any]) -> CallModel:
 def _check_hook(hook: Hook | None) -> None:
     if hook is not None and (not callable(hook) or inspect.iscoroutinefunction(hook)):
         raise ConfigurationError("observability_hook must be a plain function of one event")
+
+
+def _check_prefetch(share: object) -> None:
+    if share is not None and not (isinstance(share, int | float) and 0 < share < 1):
+        raise ConfigurationError(
+            f"prefetch must be None or a share above 0 and below 1, such as 0.8, not {share!r}"
+        )
 
 
 def _guess_window(triggers: Triggers) -> int:

@@ -1,7 +1,7 @@
 """Decides what to replace and what to fold, so that the history fits."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -28,11 +28,20 @@ class Plan(NamedTuple):
     """The folds save this many tokens."""
 
 
-def plan(history: Sequence[BaseMessage], cut: int, room: int, counter: TokenCounter) -> Plan:
-    """Keeps the messages from `cut` on as they are, unless they alone take more than `room`."""
+def plan(
+    history: Sequence[BaseMessage],
+    cut: int,
+    room: int,
+    counter: TokenCounter,
+    pinned: Container[int] = (),
+) -> Plan:
+    """Keeps the messages from `cut` on as they are, unless they alone take more than `room`.
+
+    Those at the `pinned` positions before `cut` then stay too.
+    """
     cuts = safe_cuts(history)
     cut = cuts[bisect_right(cuts, cut) - 1]
-    replaced = replaceable(history, cut)
+    replaced = [position for position in replaceable(history, cut) if position not in pinned]
     kept_tokens = counter([history[position] for position in _others(history, replaced)])
     if kept_tokens <= room:
         return Plan(replaced, {}, kept_tokens)

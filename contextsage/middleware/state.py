@@ -82,19 +82,20 @@ class Rewrite(NamedTuple):
             messages=list(self.made.values()),
             positions=list(self.made),
             removed=list(self.removed),
-            checksum=_checksum(history, self.removed),
+            checksum=checksum_of(history, self.removed),
         )
 
     @classmethod
     def resume(cls, pending: Pending, history: Sequence[BaseMessage]) -> "Rewrite | None":
         """Gives the postponed rewrite, unless its sources have been edited or moved since."""
         removed = pending["removed"]
-        if max(removed) >= len(history) or _checksum(history, removed) != pending["checksum"]:
+        if max(removed) >= len(history) or checksum_of(history, removed) != pending["checksum"]:
             return None
         return cls(dict(zip(pending["positions"], pending["messages"], strict=True)), removed)
 
 
-def _checksum(history: Sequence[BaseMessage], positions: Sequence[int]) -> str:
+def checksum_of(history: Sequence[BaseMessage], positions: Sequence[int]) -> str:
+    """Digests the messages at `positions`. An edit changes it, and a checkpointer does not."""
     checksum = hashlib.sha256()
     for position in positions:
         checksum.update(canonical_bytes(history[position]))

@@ -37,6 +37,7 @@ class Triggers:
         trigger: Trigger | None,
         keep: ContextSize,
         counter: TokenCounter,
+        early_share: float = 1.0,
     ) -> None:
         if not callable(counter):
             raise ConfigurationError("token_counter must be a function of a list of messages")
@@ -67,6 +68,9 @@ class Triggers:
                 self.count_alone = for_keep = refine(unscaled)
             self._configured = stock(trigger, for_keep)
             self._always = stock(("messages", 1), for_keep)
+            self._early = stock(
+                [_scale(one, early_share) for one in _list_clauses(trigger)], for_keep
+            )
         except (TypeError, ValueError) as error:
             raise ConfigurationError(f"trigger or keep is wrong: {error}") from error
         self.is_set = bool(trigger)
@@ -75,6 +79,10 @@ class Triggers:
     def cut_if_due(self, history: Sequence[BaseMessage], tokens: int) -> int:
         """Gives the index where the kept messages start, or 0 if `trigger` is not met."""
         return self._cut(self._configured, history, tokens) if self.is_set else 0
+
+    def cut_if_near(self, history: Sequence[BaseMessage], tokens: int) -> int:
+        """Does what `cut_if_due` does, with each limit of `trigger` at its `early_share`."""
+        return self._cut(self._early, history, tokens) if self.is_set else 0
 
     def cut(self, history: Sequence[BaseMessage], tokens: int) -> int:
         """Gives the index where the kept messages start, whether or not `trigger` is met."""
@@ -91,9 +99,21 @@ class Triggers:
         return len(messages) - len(update["messages"]) + removal_and_summary if update else 0
 
 
+def _list_clauses(trigger: Trigger | None) -> list[Mapping[str, Any]]:
+    clauses = trigger if isinstance(trigger, list) else [trigger] if trigger else []
+    return [clause if isinstance(clause, Mapping) else dict([clause]) for clause in clauses]
+
+
+def _scale(limits: Mapping[str, Any], share: float) -> TriggerClause:
+    scaled = {
+        kind: limit * share if kind == "fraction" else max(round(limit * share), 1)
+        for kind, limit in limits.items()
+    }
+    return cast(TriggerClause, scaled)
+
+
 def _token_thresholds(trigger: Trigger | None, window: int | None) -> Iterator[int]:
-    for clause in trigger if isinstance(trigger, list) else [trigger or {}]:
-        limits: Mapping[str, Any] = clause if isinstance(clause, Mapping) else dict([clause])
+    for limits in _list_clauses(trigger):
         if "tokens" in limits:
             yield int(limits["tokens"])
         if "fraction" in limits and window:

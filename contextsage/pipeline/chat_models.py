@@ -6,7 +6,14 @@ from typing import Any, TypeAlias, cast
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable, RunnableWithFallbacks
+from langchain_core.output_parsers import BaseOutputParser
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.runnables import (
+    Runnable,
+    RunnableLambda,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 from pydantic import BaseModel
@@ -52,6 +59,20 @@ def find_silent_window(model: object) -> int | None:
     own = getattr(find_chat_model(model), "num_ctx", None)
     tokens = options.get("num_ctx") if isinstance(options, Mapping) else own
     return tokens if isinstance(tokens, int) and tokens > 0 else None
+
+
+def has_async_form(runnable: object) -> bool:
+    """Tells whether `ainvoke` does more than to run the sync form in the loop's executor."""
+    *_, inner = _unwrap(runnable)
+    if isinstance(inner, RunnableSequence):
+        return any(map(has_async_form, inner.steps))
+    if isinstance(inner, RunnableLambda):
+        return hasattr(inner, "afunc")
+    if isinstance(inner, BaseChatModel):
+        return type(inner)._agenerate is not BaseChatModel._agenerate
+    if isinstance(inner, BasePromptTemplate | BaseOutputParser):
+        return False
+    return isinstance(inner, Runnable) and type(inner).ainvoke is not Runnable.ainvoke
 
 
 def structure_output(model: Any, schema: type[BaseModel]) -> Runnable[Any, Any]:

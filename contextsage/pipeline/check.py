@@ -14,6 +14,7 @@ from contextsage.analysis.types import Flag
 from contextsage.errors import ConfigurationError, ModelError
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
 from contextsage.pipeline.drafts import Review
+from contextsage.pipeline.head_start import HeadStart
 from contextsage.pipeline.prepare import PreparedInput
 from contextsage.pipeline.prompts import write_revision_request
 from contextsage.pipeline.record import Recording
@@ -53,12 +54,17 @@ class Reviewer:
         return cls(None if checker is None else ProseChecker.from_option(checker), on_finding)
 
     def review(
-        self, prepared: PreparedInput, narrative: Narrative, recording: Recording | None
+        self,
+        prepared: PreparedInput,
+        narrative: Narrative,
+        recording: Recording | None,
+        head_start: HeadStart | None = None,
     ) -> Steps[tuple[Narrative, Review]]:
         """Gives the text to use, which may be the model's second, and what was found in it."""
         if not narrative.needs_check:
             return narrative, Review()
         evidence = yield from offload(_gather_evidence, prepared)
+        reports = head_start.reports if head_start else {}
 
         def check(text: str) -> Steps[Review]:
             review = yield from offload(_apply_rules, text, evidence)
@@ -67,7 +73,8 @@ class Reviewer:
             review = review._replace(is_noted=self.on_finding != "record")
             if not (self.checker and text):
                 return review
-            report = yield from self.checker.check(text, evidence.replaced)
+            if (report := reports.get(text)) is None:
+                report = reports[text] = yield from self.checker.check(text, evidence.replaced)
             # A sentence that a rule has flagged is not worth a second finding.
             more = (
                 one

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from langchain_core.messages import HumanMessage
@@ -22,6 +23,7 @@ from contextsage.pipeline.compose import (
 )
 from contextsage.pipeline.drafts import Draft, Review
 from contextsage.pipeline.fold_form import FoldForm
+from contextsage.pipeline.head_start import HeadStart
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput
 from contextsage.pipeline.replies import limits_behind
 from contextsage.pipeline.secrecy import mask_narrative
@@ -57,13 +59,16 @@ class SummaryCompactor:
     validation_enabled: bool = True
     on_failure: Callable[[ModelError], bool] | None = None
     """It is told of a model's failure, and says whether to go on without the model."""
+    head_start: HeadStart | None = None
 
     def write(self, prepared: PreparedInput) -> Steps[Narrative | None]:
         """Asks the model. Without `on_failure`, this raises `ModelError`."""
         try:
             most_tokens = self.budget(prepared).narrative
             summarizer = self.summarizer.with_meter(prepared.meter)
-            narrative = yield from summarizer.write(prepared.folded, prepared.tally, most_tokens)
+            ask = partial(summarizer.write, prepared.folded, prepared.tally, most_tokens)
+            head_start = self.head_start
+            narrative = yield from (head_start.write(ask, prepared.meter) if head_start else ask())
         except ModelError as error:
             if self.on_failure is None:
                 raise

@@ -27,6 +27,10 @@ class ModelMeter(BaseCallbackHandler):
         self.output_tokens: int | None = None
         self._asked: dict[UUID, tuple[str | None, str | None]] = {}
 
+    def copy_from(self, other: "ModelMeter") -> None:
+        """Takes over what another heard, for a text that was written ahead of time."""
+        vars(self).update(vars(other))
+
     def on_chat_model_start(
         self, *_: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **__: Any
     ) -> None:

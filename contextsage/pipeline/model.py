@@ -15,12 +15,14 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 from pydantic import BaseModel
 
-from contextsage._util.steps import Steps, call_either, pause
+from contextsage._util.background import call_in_own_form
+from contextsage._util.steps import Steps, pause
 from contextsage.errors import ConfigurationError, ModelError
 from contextsage.pipeline.budget import DEFAULT_CONTEXT_TOKENS, ContextBudget
 from contextsage.pipeline.chat_models import (
     find_chat_model,
     find_window,
+    has_async_form,
     load_chat_model,
     structure_output,
 )
@@ -127,8 +129,10 @@ def invoke_quietly(
         config = merge_configs(
             config, {"callbacks": ensure_config().get("callbacks")}, {"callbacks": [meter]}
         )
-    return call_either(
-        lambda: runnable.invoke(given, config), lambda: runnable.ainvoke(given, config)
+    return call_in_own_form(
+        lambda: runnable.invoke(given, config),
+        lambda: runnable.ainvoke(given, config),
+        is_async=has_async_form(runnable),
     )
 
 

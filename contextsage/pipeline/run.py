@@ -17,6 +17,7 @@ from contextsage.formats.messages import role_of
 from contextsage.pipeline.check import Reviewer
 from contextsage.pipeline.drafts import Draft, Review
 from contextsage.pipeline.entries import Measures
+from contextsage.pipeline.head_start import HeadStart
 from contextsage.pipeline.prepare import CompactionInput, PreparedInput, prepare_input
 from contextsage.pipeline.record import Recorder, Recording
 from contextsage.pipeline.summarize import Narrative
@@ -37,6 +38,14 @@ class Compactor(Protocol):
 
     def compose(self, prepared: PreparedInput, narrative: Narrative, review: Review) -> Draft:
         """Makes the new message from the text."""
+
+
+class Beginning(NamedTuple):
+    """A compaction that the store has been asked about, and the time that this took."""
+
+    given: CompactionInput
+    recording: Recording | None
+    seconds: float
 
 
 class Outcome(NamedTuple):
@@ -65,21 +74,29 @@ class Pipeline:
     recorder: Recorder | None
     reviewer: Reviewer = field(default_factory=Reviewer)
 
+    def begin(self, given: CompactionInput) -> Steps[Beginning]:
+        """Asks the store what a compaction must know. An erasure after this refuses its record."""
+        started = time.perf_counter()
+        recording = (yield from self.recorder.begin(given)) if self.recorder else None
+        given = yield from _add_generation(recording.given if recording else given, recording)
+        return Beginning(given, recording, _seconds_since(started))
+
     def run(
         self,
-        given: CompactionInput,
+        given: CompactionInput | Beginning,
         compactors: Sequence[Compactor],
         measure: Callable[[Sequence[Draft]], tuple[int, int]],
         archive: Callable[[Draft], Steps[None]] | None = None,
+        head_start: HeadStart | None = None,
     ) -> Steps[Outcome]:
         """Compacts one history, and records all the new messages in one transaction.
 
         `measure` counts the tokens before and after. `archive` keeps the replaced messages in a
-        LangGraph store, before any record points to them.
+        LangGraph store, before any record points to them. `head_start` is that of a rehearsal.
         """
-        started = time.perf_counter()
-        recording = (yield from self.recorder.begin(given)) if self.recorder else None
-        given = yield from _add_generation(recording.given if recording else given, recording)
+        begun = given if isinstance(given, Beginning) else (yield from self.begin(given))
+        given, recording, seconds = begun
+        started = time.perf_counter() - seconds - (head_start.seconds if head_start else 0)
         inputs, drafts = [], []
         secrets = KnownSecrets(recording.find_keys if recording else None)
         for compactor in compactors:
@@ -92,7 +109,9 @@ class Pipeline:
             if (narrative := (yield from _write(compactor, prepared))) is None:
                 continue
             # Check.
-            narrative, review = yield from self.reviewer.review(prepared, narrative, recording)
+            narrative, review = yield from self.reviewer.review(
+                prepared, narrative, recording, head_start
+            )
             # Compose.
             draft = yield from offload(compactor.compose, prepared, narrative, review)
             if archive:
@@ -111,6 +130,22 @@ class Pipeline:
         if given.observed_at is None:
             _report(outcome, _seconds_since(started))
         return outcome
+
+    def rehearse(
+        self, given: CompactionInput, compactor: Compactor, head_start: HeadStart
+    ) -> Steps[None]:
+        """Makes the slow calls of a run for `head_start` to keep. It records and counts nothing."""
+        started = time.perf_counter()
+        given, recording, _ = yield from self.begin(given)
+        secrets = KnownSecrets(recording.find_keys if recording else None)
+        prepared = yield from offload(
+            prepare_input, given, compactor.positions, self.analyzer, self.counter, secrets
+        )
+        if narrative := (yield from compactor.write(prepared)):
+            checked = yield from self.reviewer.review(prepared, narrative, recording, head_start)
+            draft = yield from offload(compactor.compose, prepared, *checked)
+            head_start.tokens = self.counter([draft.message])
+        head_start.seconds = _seconds_since(started)
 
 
 def _write(compactor: Compactor, prepared: PreparedInput) -> Steps[Narrative | None]:

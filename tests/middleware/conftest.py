@@ -3,6 +3,10 @@ import asyncio
 import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
+from opentelemetry import metrics
+from opentelemetry.sdk.metrics import Counter as CounterInstrument
+from opentelemetry.sdk.metrics import Histogram, MeterProvider
+from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
 
 from contextsage import IntelligentSummarizationMiddleware, Recovery
 from tests.support import scripted, thread
@@ -62,3 +66,30 @@ def mode(request):
 @pytest.fixture
 def rig(mode, store, no_pause_between_retries):
     return lambda **options: Rig(mode, options.pop("store", store), **options)
+
+
+@pytest.fixture(scope="session")
+def metric_reader():
+    """OpenTelemetry lets a process set its provider only once."""
+    delta = dict.fromkeys([CounterInstrument, Histogram], AggregationTemporality.DELTA)
+    reader = InMemoryMetricReader(preferred_temporality=delta)
+    metrics.set_meter_provider(MeterProvider([reader]))
+    return reader
+
+
+@pytest.fixture
+def measured(metric_reader):
+    """Gives the data points since the test began, by the metric's name."""
+
+    def collect():
+        data = metric_reader.get_metrics_data()
+        scopes = (one for its in data.resource_metrics for one in its.scope_metrics) if data else ()
+        return {
+            metric.name.removeprefix("contextsage."): list(metric.data.data_points)
+            for scope in scopes
+            if scope.scope.name == "contextsage"
+            for metric in scope.metrics
+        }
+
+    collect()
+    return collect

@@ -4,10 +4,6 @@ import re
 from collections import Counter
 
 import pytest
-from opentelemetry import metrics
-from opentelemetry.sdk.metrics import Counter as CounterInstrument
-from opentelemetry.sdk.metrics import Histogram, MeterProvider
-from opentelemetry.sdk.metrics.export import AggregationTemporality, InMemoryMetricReader
 from opentelemetry.trace import StatusCode
 
 from contextsage import ModelError, ProvenanceStore, StoreError
@@ -15,33 +11,6 @@ from contextsage.compaction import summarize_messages
 from tests.middleware.test_labels import EARLY, Named, using
 from tests.support import order_turns, scripted
 from tests.test_docs import ROOT
-
-
-@pytest.fixture(scope="session")
-def reader():
-    """OpenTelemetry lets a process set its provider only once."""
-    delta = dict.fromkeys([CounterInstrument, Histogram], AggregationTemporality.DELTA)
-    reader = InMemoryMetricReader(preferred_temporality=delta)
-    metrics.set_meter_provider(MeterProvider([reader]))
-    return reader
-
-
-@pytest.fixture
-def measured(reader):
-    """Gives the data points since the test began, by the metric's name."""
-
-    def collect():
-        data = reader.get_metrics_data()
-        scopes = (one for its in data.resource_metrics for one in its.scope_metrics) if data else ()
-        return {
-            metric.name.removeprefix("contextsage."): list(metric.data.data_points)
-            for scope in scopes
-            if scope.scope.name == "contextsage"
-            for metric in scope.metrics
-        }
-
-    collect()
-    return collect
 
 
 def test_a_compaction_is_counted_and_measured(rig, measured, spans):

@@ -3,6 +3,8 @@
 import pytest
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 
+from contextsage.middleware.prefetch_table import TABLE
+from tests.middleware.prefetch.conftest import finish
 from tests.middleware.providers.chat_apis import Mistral, Ollama, OpenAI, OpenRouter, Vllm
 from tests.middleware.providers.claude_apis import STALE, Anthropic, Bedrock, NewerAnthropic
 from tests.middleware.providers.gemini_api import Gemini
@@ -137,3 +139,19 @@ def test_the_server_refuses_a_result_without_its_call(serve, provider):
     with pytest.raises(Exception, match=r"400|ValidationException"):
         model.invoke([HumanMessage("Hi."), ToolMessage("late", tool_call_id="gone")])
     assert len(server.refusals) == 1
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_what_follows_a_prefetched_summary_is_accepted(serve, reader, provider):
+    server = serve(provider)
+    agent = reader(server, read, trigger=("tokens", 3_000), keep=("messages", 4), prefetch=0.8)
+    try:
+        for turn, asked in enumerate([REQUEST, "Go on.", "And the rest."], 1):
+            server.pages = 12 * turn
+            assert agent.send([asked])[-1].text == ANSWER
+    finally:
+        TABLE.close()
+        finish()
+
+    assert_all_accepted(server)
+    assert len(agent.events) >= 2 and all(one.prefetched for one in agent.events)

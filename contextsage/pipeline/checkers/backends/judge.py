@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from pydantic import ValidationError
 
 from contextsage._util.steps import Steps, run
 from contextsage.errors import ModelError
-from contextsage.pipeline.chat_models import ChatModel, find_chat_model
+from contextsage.pipeline.chat_models import ChatModel, find_chat_model, has_async_form
 from contextsage.pipeline.checkers.protocol import UNDECIDED, Appetite, Claim, Judgement
 from contextsage.pipeline.checkers.watchdog import detach
 from contextsage.pipeline.model import ModelCaller, retry
@@ -53,7 +52,7 @@ class JudgeBackend:
         names = (getattr(inner, field, None) for field in ("model_name", "model", "model_id"))
         self.model_name = next((name for name in names if isinstance(name, str)), None)
         self._caller = ModelCaller.from_summarizer(model, "checker")
-        self._is_async = getattr(type(inner), "_agenerate", None) is not BaseChatModel._agenerate
+        self._is_async = has_async_form(model)
         self.appetite = Appetite(claims=20, characters=1_800)
 
     def judge(self, claims: Sequence[Claim]) -> Steps[list[Judgement]]:
