@@ -3,6 +3,8 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
 
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.calls.changes import note_changes
@@ -26,6 +28,7 @@ from contextsage.analysis.state.values import is_record_id
 from contextsage.analysis.state.working_state import CHARACTERS_PER_TOKEN, WorkingState
 from contextsage.analysis.statements.detect import TYPED_CHARACTERS
 from contextsage.analysis.statements.own_words import Speech, read_speech
+from contextsage.analysis.text.outline import Outline, OutlineOf
 from contextsage.analysis.types import (
     AgentContext,
     ContentKind,
@@ -51,6 +54,14 @@ _NO_CONTEXT = AgentContext()
 _ACTS = (LineKind.CHANGE, LineKind.ACTION)
 
 
+class FoldedPassages(NamedTuple):
+    """Holds what the summary model reads, which is all that it has to wait for."""
+
+    passages: Sequence[Passage]
+    folds: Sequence[Folded]
+    outline_of: OutlineOf
+
+
 class Analysis:
     """What one batch of passages holds: its facts, its folded text and its working state."""
 
@@ -68,6 +79,8 @@ class Analysis:
         self.inventions = inventions
         """Earlier summaries made these values up, and nobody has given them since."""
         self.facts: list[IndexedFact] = list(state.facts)
+        self.bulk = state.bulk
+        """These are the other facts: values of bulk output that nothing else refers to."""
         self.folded = [fold.text for fold in folds]
         self.content_kinds = {unit.kind.value for unit in units}
         self.compacted_units = sum(unit.replacement is not None for unit in units)
@@ -97,7 +110,7 @@ class Analysis:
         """Gives what a summary of the passages is checked against, with the history's rest."""
         state = self.state
         earlier = [line.write(1) for line in state.log.earlier.lines if line.kind in _ACTS]
-        keys = {fact.key for fact in state.facts}
+        keys = {fact.key for fact in state.facts}.union(self.bulk.keys)
         calls = state.log.calls
         return Evidence(state.passages, kept, keys, calls, earlier, self.inventions, self.secrets)
 
@@ -125,26 +138,39 @@ class Analyzer:
         self._must_keep = MustKeepRules(identifier_patterns)
         self.folder = TextFolder(self._policy, code_languages, routes, fence_routes)
 
+    def fold(self, passages: Sequence[Passage]) -> FoldedPassages:
+        """Divides each passage's content into units, and shortens the repetitive ones."""
+        outline_of = cache(Outline.of)
+        fold = partial(self.folder.fold, outline_of=outline_of)
+        listings = () if self._folds_files else _find_listings(passages)
+        folds = [
+            fold_passage(one, _skip if one.role == "summary" else _keep if at in listings else fold)
+            for at, one in enumerate(passages)
+        ]
+        return FoldedPassages(passages, folds, outline_of)
+
     def analyze(
         self,
-        passages: Sequence[Passage],
+        given: Sequence[Passage] | FoldedPassages,
         context: AgentContext = _NO_CONTEXT,
         before: Iterable[Passage] = (),
         secrets: KnownSecrets | None = None,
     ) -> Analysis:
-        """Indexes the facts of `passages`, folds each one's content, and logs what happened.
+        """Indexes the facts of the passages, and logs what happened. It folds them if need be.
 
         The passages `before` them tell which values are inventions. `secrets` may have learned
         from more of the conversation than these.
         """
+        folded = given if isinstance(given, FoldedPassages) else self.fold(given)
+        passages, folds, outline_of = folded
         inventions = Inventions()
         for passage in before:
             inventions.read(passage)
         index, secrets = FactIndex(), secrets or KnownSecrets()
         if not secrets.has_learned:
-            secrets.learn(passages)
+            secrets.learn(passages, outline_of=outline_of)
         earlier = read_earlier_state(passages, index)
-        folds, speeches = self._index_passages(passages, index, secrets)
+        speeches = self._index_passages(folded, index, secrets)
 
         log = Log(earlier, context, secrets)
         log.unsourced = withhold_inventions(inventions, passages, index)
@@ -160,22 +186,18 @@ class Analyzer:
         facts = [
             one for one in index.by_key.values() if one.mentions or one.inherited or one.must_keep
         ]
-        state = WorkingState(log, facts, passages)
+        state = WorkingState(log, facts, index.bulk, passages)
         return Analysis(state, folds, index, self._policy, inventions)
 
     def _index_passages(
-        self, passages: Sequence[Passage], index: FactIndex, secrets: KnownSecrets
-    ) -> tuple[list[Folded], dict[int, Speech]]:
-        collector, corrections = ValueCollector(index), Corrections(index, secrets.hide)
-        folds, speeches = [], {}
-        listings = () if self._folds_files else _find_listings(passages)
-        for at, passage in enumerate(passages):
+        self, folded: FoldedPassages, index: FactIndex, secrets: KnownSecrets
+    ) -> dict[int, Speech]:
+        passages, folds, outline_of = folded
+        collector, corrections = ValueCollector(index, outline_of), Corrections(index, secrets.hide)
+        speeches = {}
+        for at, (passage, fold) in enumerate(zip(passages, folds, strict=True)):
             if passage.role == "summary":  # only what it carries is known to be true
-                folds.append(fold_passage(passage, lambda text: Folded(text, ())))
                 continue
-            folds.append(
-                fold := fold_passage(passage, _keep if at in listings else self.folder.fold)
-            )
             if fold.skipped and Limit.MESSAGE_SIZE in fold.skipped:
                 speeches[at] = Speech(passage.sent, (), ())
                 continue
@@ -190,7 +212,7 @@ class Analyzer:
                 speeches[at] = read_speech(passage, fold.units)
                 corrections.read(passage, text, speeches[at].statements)
         collector.find_words(passages)
-        return folds, speeches
+        return speeches
 
 
 def _find_listings(passages: Sequence[Passage]) -> set[int]:
@@ -207,6 +229,10 @@ def _find_listings(passages: Sequence[Passage]) -> set[int]:
             if call and is_short and (call.is_about_files or call.edited_file):
                 found.add(at)
     return found
+
+
+def _skip(summary: str) -> Folded:
+    return Folded(summary, ())
 
 
 def _keep(listing: str) -> Folded:

@@ -152,13 +152,23 @@ class Flag(NamedTuple):
         return self._replace(start=self.start + offset, end=self.end + offset)
 
 
+class Dispositions(NamedTuple):
+    """Says what became of each fact."""
+
+    by_key: Mapping[str, Disposition]
+    others: Disposition = Disposition.DROPPED
+
+    def of(self, key: str) -> Disposition:
+        """Gives the disposition of the fact with this normalized text."""
+        return self.by_key.get(key, self.others)
+
+
 class Preservation(NamedTuple):
     """The working state that follows one summary, and how the facts fare beside the two."""
 
     appendix: str
     """This is the state's text. It is empty when there is nothing to say."""
-    dispositions: Sequence[Disposition]
-    """There is one for each fact, in their order."""
+    dispositions: Dispositions
     carried: Sequence[dict[str, Any]]
     """These are the statements and changes in the text, as a record's `facts`."""
     line_kinds: str

@@ -4,11 +4,13 @@ Stored rows depend on every function here for ever: a change to what one returns
 version. docs/formats.md specifies them.
 """
 
-import hmac
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from contextsage.errors import ConfigurationError
 from contextsage.formats.messages import canonical_bytes
@@ -67,8 +69,9 @@ class Fingerprinter:
         secret = key.strip().encode() if isinstance(key, str) else key
         if not secret:
             raise ConfigurationError("key must not be empty")
-        # Copying a keyed object is about three times as fast as calling `hmac.digest` each time.
-        self._keyed = hmac.new(secret, digestmod="sha256")
+        # Copying this library's keyed object is twice as fast as copying that of `hmac`.
+        self._keyed = HMAC(secret, SHA256())
+        self._for_facts = self._begin("fact")
         self.key_id = self.sign("key-id", b"")[:8].hex()
 
     def __repr__(self) -> str:
@@ -76,13 +79,15 @@ class Fingerprinter:
 
     def sign(self, domain: str, data: bytes) -> bytes:
         """Returns all 32 bytes of the keyed hash of `data`."""
-        signature = self._keyed.copy()
-        signature.update(f"contextsage/1/{domain}\0".encode() + data)
-        return signature.digest()
+        signature = self._begin(domain)
+        signature.update(data)
+        return signature.finalize()
 
     def fact(self, normalized: str) -> bytes:
         """Returns the ID of the fact whose text `normalize` turned into `normalized`."""
-        return self.sign("fact", normalized.encode("utf-8", "replace"))[:HASH_BYTES]
+        signature = self._for_facts.copy()
+        signature.update(normalized.encode("utf-8", "replace"))
+        return signature.finalize()[:HASH_BYTES]
 
     def secret(self, salt: str, words: str) -> str:
         """Returns the hash by which a summary knows a secret again. It never reaches the store."""
@@ -91,6 +96,11 @@ class Fingerprinter:
     def digest(self, message: "BaseMessage") -> bytes:
         """Returns the digest that tells whether a message found later is the one compacted."""
         return self.sign("message", canonical_bytes(message))[:HASH_BYTES]
+
+    def _begin(self, domain: str) -> HMAC:
+        signature = self._keyed.copy()
+        signature.update(f"contextsage/1/{domain}\0".encode())
+        return signature
 
 
 class KeySet:

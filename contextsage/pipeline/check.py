@@ -10,7 +10,7 @@ from contextsage.analysis.analyzer import Analysis
 from contextsage.analysis.claims.evidence import Evidence
 from contextsage.analysis.claims.rules import apply_rules, reached_limit
 from contextsage.analysis.passages import read_passages
-from contextsage.analysis.types import Flag
+from contextsage.analysis.types import Dispositions, Flag
 from contextsage.errors import ConfigurationError, ModelError
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
 from contextsage.pipeline.drafts import Review
@@ -137,14 +137,15 @@ def _list_grams(text: str) -> set[str]:
 
 
 def validate(
-    analysis: Analysis, dispositions: Sequence[Disposition]
+    analysis: Analysis, dispositions: Dispositions
 ) -> tuple[ValidationStatus, RecoveryStatus]:
     """Gives the statuses that follow from what became of the must-keep facts."""
     # The user's words are always quoted, so a model that leaves them out has not failed.
+    required = [(fact, dispositions.of(fact.key)) for fact in analysis.facts if fact.must_keep]
     fates = {
-        disposition
-        for fact, disposition in zip(analysis.facts, dispositions, strict=True)
-        if fact.must_keep and (fact.kind is FactKind.VALUE or disposition is Disposition.DROPPED)
+        fate
+        for fact, fate in required
+        if fact.kind is FactKind.VALUE or fate is Disposition.DROPPED
     }
     restated = Disposition.RESTATED in fates
     recovery = RecoveryStatus.RESTATED_FACTS if restated else RecoveryStatus.NONE_APPLICABLE

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from contextsage.analysis.types import Flag, Span
+from contextsage.analysis.types import Dispositions, Flag, Span
 from contextsage.formats.marks import Mark
 from contextsage.pipeline.prepare import PreparedInput
-from contextsage.records import CheckerKind, CheckerStatus, Disposition, Limit
+from contextsage.records import CheckerKind, CheckerStatus, Limit
 
 
 class Review(NamedTuple):
@@ -41,8 +41,7 @@ class Draft(NamedTuple):
     prepared: PreparedInput
     message: BaseMessage
     mark: Mark
-    dispositions: Sequence[Disposition]
-    """There is one for each fact of the analysis."""
+    dispositions: Dispositions
     review: Review = Review()
     """The spans of its flags point into `message`."""
     shown: Collection[int] = ()

@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import repeat
 from typing import NamedTuple
 
+from contextsage.analysis.facts.index import IndexedFact
 from contextsage.analysis.types import Flag
 from contextsage.formats.fingerprints import HASH_BYTES, Fingerprinter, normalize
 from contextsage.formats.marks import MARK_KEY
 from contextsage.formats.messages import RENDERING_VERSION, role_of
 from contextsage.pipeline.drafts import Draft
 from contextsage.records import Compaction, Disposition, FactKind, Finding, FindingKind, Role
-from contextsage.store.append import Entry, FactEntry, SourceEntry
+from contextsage.store.append import BulkEntry, Entry, FactEntry, SourceEntry
 from contextsage.telemetry import current_trace_id
 
 
@@ -39,7 +41,8 @@ def make_entry(
             one if one.fact_id in named else one.model_copy(update={"fact_id": None})
             for one in findings
         ]
-    counts = Counter(fact.disposition for fact in facts)
+    bulk = _list_bulk(draft, fingerprinter)
+    counts = Counter(fact.disposition for fact in facts) + Counter(bulk.dispositions)
     parent_ids = (one.message_id for one in sources if one.derived)
     compaction = Compaction(
         summary_id=mark.summary_id,
@@ -84,7 +87,7 @@ def make_entry(
         latency_ms=measures.latency_ms,
         rendering_version=RENDERING_VERSION,
     )
-    return Entry(compaction, mark.step_id, sources, facts, given.epoch or 0)
+    return Entry(compaction, mark.step_id, sources, facts, given.epoch or 0, bulk)
 
 
 def _make_finding(flag: Flag, draft: Draft, fingerprinter: Fingerprinter) -> Finding:
@@ -116,6 +119,32 @@ def _list_sources(draft: Draft, fingerprinter: Fingerprinter) -> list[SourceEntr
     ]
 
 
+def _list_bulk(draft: Draft, fingerprinter: Fingerprinter) -> BulkEntry:
+    bulk, positions, fates = (
+        draft.prepared.analysis.bulk,
+        draft.prepared.positions,
+        draft.dispositions,
+    )
+    if draft.prepared.given.epoch:
+        return BulkEntry()
+    numbers, passages, starts, ends = bulk.list_mentions()
+    return BulkEntry(
+        list(map(fingerprinter.fact, bulk.keys)),
+        list(map(fates.by_key.get, bulk.keys, repeat(fates.others))),
+        numbers,
+        list(map(positions.__getitem__, passages)),
+        starts,
+        ends,
+    )
+
+
+def list_indexed(draft: Draft) -> list[IndexedFact]:
+    """Lists the facts that are recorded one by one. After an erasure, each has to be looked at."""
+    analysis, bulk = draft.prepared.analysis, draft.prepared.analysis.bulk
+    keys = bulk.keys if draft.prepared.given.epoch else ()
+    return [*analysis.facts, *(IndexedFact.from_bulk(key, bulk.read(key)) for key in keys)]
+
+
 def list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
     """Lists the facts of the draft's sources, and then its inventions."""
     positions, given = draft.prepared.positions, draft.prepared.given
@@ -125,7 +154,7 @@ def list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
     }
     # Keyed by ID, because two texts that differ only in lone surrogates hash alike.
     facts: dict[bytes, FactEntry] = {}
-    for fact, disposition in zip(draft.prepared.analysis.facts, draft.dispositions, strict=True):
+    for fact in list_indexed(draft):
         fact_id, mentions = fingerprinter.fact(fact.key), fact.mentions
         quoted_in = quoting and {
             positions[index]
@@ -139,7 +168,7 @@ def list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
         facts[fact_id] = FactEntry(
             fact_id,
             fact.kind,
-            disposition,
+            draft.dispositions.of(fact.key),
             fact.must_keep,
             fact.superseded,
             mentions,
@@ -151,5 +180,6 @@ def list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
         unsourced = FactEntry(
             fact_id, FactKind.VALUE, Disposition.UNSOURCED, False, False, (), span
         )
-        facts.setdefault(fact_id, unsourced)
+        if normalize(flag.text) not in draft.prepared.analysis.bulk.keys:
+            facts.setdefault(fact_id, unsourced)
     return list(facts.values())

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from contextsage._util.steps import Steps, offload
+from contextsage.analysis.types import Dispositions
 from contextsage.formats.labels import read_labels
 from contextsage.formats.making import OWN_PRODUCER, Making
 from contextsage.formats.marks import mark_of, ordinals_of
@@ -122,7 +123,7 @@ class _ObservedCompactor:
         dispositions = prepared.analysis.state.find_dispositions(narrative.text, content_text(made))
         validation, recovery = validate(prepared.analysis, dispositions)
         if Limit.SUMMARY_UNREADABLE in self.making.skipped:
-            dispositions = [Disposition.UNKNOWN] * len(dispositions)
+            dispositions = Dispositions({}, Disposition.UNKNOWN)
             validation, recovery = ValidationStatus.SKIPPED, RecoveryStatus.NONE_APPLICABLE
         mark = prepared.make_mark(
             self.making.kind,

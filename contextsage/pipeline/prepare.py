@@ -145,10 +145,11 @@ def prepare_input(
         if position in positions:
             index = positions.index(position)
             passages[index] = passages[index]._replace(unsourced=inventions)
-    learn_secrets(secrets, given.history, positions, passages)
+    batch = analyzer.fold(passages)
+    learn_secrets(secrets, given.history, positions, batch)
     before = given.history[: positions[0]]
     analysis = analyzer.analyze(
-        passages,
+        batch,
         given.context,
         read_passages(before) if carries_inventions(before) else (),
         secrets,

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from langchain_core.messages import BaseMessage
 
 from contextsage._util.steps import Steps, offload
+from contextsage.analysis.analyzer import FoldedPassages
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.passages import read_passages
-from contextsage.analysis.types import Passage
 from contextsage.formats.marks import mark_of
 from contextsage.pipeline.summarize import Narrative
 
@@ -16,20 +16,21 @@ def learn_secrets(
     secrets: KnownSecrets,
     history: Sequence[BaseMessage],
     positions: Sequence[int],
-    passages: Sequence[Passage],
+    folded: FoldedPassages,
 ) -> None:
     """Reads the messages that stay too, since any of them may label a secret.
 
-    `passages` are those of the messages at `positions`, which have been read already.
+    `folded` has the passages of the messages at `positions`, which have been read already.
     """
     if secrets.has_learned:
         return
-    read = dict(zip(positions, passages, strict=True))
+    read = dict(zip(positions, folded.passages, strict=True))
     others = [at for at in range(len(history)) if at not in read]
     read.update(zip(others, read_passages(history[at] for at in others), strict=True))
     every = [read[at] for at in range(len(history))]
     marks = (mark_of(message) for message, its in zip(history, every, strict=True) if its.echo)
-    secrets.learn(every, [seal for mark in marks if mark for seal in mark.secrets])
+    seals = [seal for mark in marks if mark for seal in mark.secrets]
+    secrets.learn(every, seals, folded.outline_of)
 
 
 def mask_narrative(narrative: Narrative, secrets: KnownSecrets) -> Narrative:

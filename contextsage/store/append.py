@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -93,6 +94,18 @@ class FactEntry(NamedTuple):
     """In the sources at these positions, the mention is in a tool's or a document's words."""
 
 
+class BulkEntry(NamedTuple):
+    """Holds plain values and their mentions in columns. They follow an entry's other facts."""
+
+    fact_ids: Sequence[bytes] = ()
+    dispositions: Sequence[Disposition] = ()
+    numbers: Sequence[int] = ()
+    """This and the rest have a cell for each mention, sorted by its fact's place in `fact_ids`."""
+    positions: Sequence[int] = ()
+    starts: Sequence[int] = ()
+    ends: Sequence[int] = ()
+
+
 class Entry(NamedTuple):
     """Holds everything that is stored about one compaction."""
 
@@ -103,6 +116,7 @@ class Entry(NamedTuple):
     facts: Sequence[FactEntry]
     epoch: int | None = None
     """If it is given, the entry is refused unless the thread has this many tombstones."""
+    bulk: BulkEntry = BulkEntry()
 
 
 def append(database: Database, entries: Sequence[Entry], scope: Scope = EVERY_THREAD) -> None:
@@ -212,8 +226,8 @@ def part_rows(entry: Entry) -> chain.Parts:
     return {
         tables.parents.name: _parent_rows(entry.compaction.parent_ids),
         tables.sources.name: _source_rows(entry.sources),
-        tables.facts.name: _fact_rows(entry.facts),
-        tables.mentions.name: _mention_rows(entry.facts),
+        tables.facts.name: _fact_rows(entry.facts, entry.bulk),
+        tables.mentions.name: _mention_rows(entry.facts, entry.bulk),
         tables.summary_spans.name: _summary_span_rows(entry.facts),
         tables.findings.name: _finding_rows(entry.compaction.findings),
         tables.labels.name: _label_rows(entry.compaction.labels),
@@ -239,32 +253,39 @@ def _source_rows(sources: Sequence[SourceEntry]) -> Columns:
     }
 
 
-def _fact_rows(facts: Sequence[FactEntry]) -> Columns:
-    if not facts:
+def _fact_rows(facts: Sequence[FactEntry], bulk: BulkEntry) -> Columns:
+    if not (facts or bulk.fact_ids):
         return {}
+    more = len(bulk.fact_ids)
+    kinds = [*(fact.kind for fact in facts), *repeat(FactKind.VALUE, more)]
+    dispositions = [*(fact.disposition for fact in facts), *bulk.dispositions]
     return {
-        "number": range(len(facts)),
-        "fact_id": [fact.fact_id for fact in facts],
-        "kind": codes.FACT_KINDS.encode_all([fact.kind for fact in facts]),
-        "disposition": codes.DISPOSITIONS.encode_all([fact.disposition for fact in facts]),
-        "must_keep": _encode_flags([fact.must_keep for fact in facts]),
-        "superseded": _encode_flags([fact.superseded for fact in facts]),
+        "number": range(len(facts) + more),
+        "fact_id": [*(fact.fact_id for fact in facts), *bulk.fact_ids],
+        "kind": codes.FACT_KINDS.encode_all(kinds),
+        "disposition": codes.DISPOSITIONS.encode_all(dispositions),
+        "must_keep": _encode_flags([fact.must_keep for fact in facts]) + bytes(more),
+        "superseded": _encode_flags([fact.superseded for fact in facts]) + bytes(more),
     }
 
 
-def _mention_rows(facts: Sequence[FactEntry]) -> Columns:
+def _mention_rows(facts: Sequence[FactEntry], bulk: BulkEntry) -> Columns:
     places = [place for fact in facts for place in fact.mentions]
-    if not places:
+    if not (places or bulk.numbers):
         return {}
     owners = [number for number, fact in enumerate(facts) for _ in fact.mentions]
-    rows = {"number": owners, **_transpose(places, ("position", "span_start", "span_end"))}
+    rows: dict[str, Sequence[int | None]] = {
+        "number": [*owners, *map(len(facts).__add__, bulk.numbers)],
+        "position": [*map(itemgetter(0), places), *bulk.positions],
+        "span_start": [*map(itemgetter(1), places), *bulk.starts],
+        "span_end": [*map(itemgetter(2), places), *bulk.ends],
+    }
     if any(fact.quoted_in for fact in facts):
         tool = codes.ROLES.encode(Role.TOOL)
-        rows["role"] = [
-            tool if place[0] in fact.quoted_in else None
-            for fact in facts
-            for place in fact.mentions
-        ]
+        roles = (
+            tool if one[0] in fact.quoted_in else None for fact in facts for one in fact.mentions
+        )
+        rows["role"] = [*roles, *repeat(None, len(bulk.numbers))]
     return rows
 
 

@@ -126,6 +126,8 @@ def withhold_inventions(
         if found := inventions.find(passage.text):
             repeats[at] = Inventions(found)
     spellings = list(inventions)
+    for key in list(index.bulk.find_keys_in(repeats.keys())) if repeats else ():
+        index.find(key)
     for key, fact in list(index.by_key.items()) if repeats else ():
         if fact.kind is not FactKind.VALUE:
             continue

@@ -1,7 +1,9 @@
 """Finds the facts that a text holds whole and in their exact case."""
 
+import unicodedata
 from collections.abc import Sequence
 
+from contextsage.analysis.facts.bulk_values import BulkValues
 from contextsage.analysis.facts.index import IndexedFact
 from contextsage.analysis.scan.tokens import Shape, find_tokens, find_whole
 from contextsage.analysis.types import SENTENCE_KINDS
@@ -14,14 +16,11 @@ _TAIL = 6
 
 def held_by(text: str, facts: Sequence[IndexedFact]) -> set[str]:
     """Gives the keys of the facts that stand in `text`."""
-    if not text:
+    if not (text and facts):
         return set()
     flat = " ".join(text.split())
     lowered = flat.casefold()
-    keys = {normalize(token) for token, _ in find_tokens(text, 0, len(text))}
-    # Most facts are not in the text, and their last letters show that without a search.
-    tails = {lowered[at : at + _TAIL] for at in range(len(lowered))}
-    tails |= {key[-_TAIL:] for key in keys}
+    keys, tails = _list_keys_and_tails(text, lowered)
     likely = (
         one
         for one in facts
@@ -31,6 +30,24 @@ def held_by(text: str, facts: Sequence[IndexedFact]) -> set[str]:
         or (len(one.key) < _TAIL and one.key in lowered)
     )
     return {one.key for one in likely if _holds(text, flat, keys, one)}
+
+
+def find_candidates(text: str, bulk: BulkValues) -> list[IndexedFact]:
+    """Makes facts of those values of bulk output that may stand in `text`."""
+    if not (text and bulk):
+        return []
+    lowered = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
+    keys, tails = _list_keys_and_tails(text, lowered)
+    likely = [key for key in bulk.keys if key[-_TAIL:] in tails or len(key) < _TAIL]
+    found = (key for key in likely if key in keys or key in lowered)
+    return [IndexedFact.from_bulk(key, bulk.read(key)) for key in found]
+
+
+def _list_keys_and_tails(text: str, lowered: str) -> tuple[set[str], set[str]]:
+    """Most facts are not in the text, and their last letters show that without a search."""
+    keys = {normalize(token) for token, _ in find_tokens(text, 0, len(text))}
+    tails = {lowered[at : at + _TAIL] for at in range(len(lowered))}
+    return keys, tails | {key[-_TAIL:] for key in keys}
 
 
 def _holds(text: str, flat: str, keys: set[str], fact: IndexedFact) -> bool:

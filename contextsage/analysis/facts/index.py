@@ -1,11 +1,15 @@
 """Holds each fact found so far once, with what is known about how much it matters."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import compress, count, islice
 from typing import Any
 
+from contextsage.analysis.facts.bulk_values import BulkMention, BulkValues
+from contextsage.analysis.scan.bulk import Sightings, Traits
+from contextsage.analysis.scan.places import Placing
 from contextsage.analysis.scan.tokens import (
     MAX_VALUE_CHARACTERS,
     PLAIN_IDENTIFIER,
@@ -17,6 +21,9 @@ from contextsage.formats.fingerprints import normalize
 from contextsage.records import FactKind
 
 MAX_MENTIONS = 1_000_000
+MOST_LISTED = 1_000
+"""Of one log, table or array, the working state can list this many values of each shape."""
+
 _MAX_SPELLINGS = 3
 _PLAIN_IDENTIFIER = re.compile(PLAIN_IDENTIFIER)
 
@@ -34,7 +41,8 @@ class ValueUse(IntEnum):
 
 
 # Looking up a member of an enum costs more than the work around it.
-_BULK, _VALUE, _IDENTIFIER = ValueUse.BULK, FactKind.VALUE, Shape.IDENTIFIER
+_ASIDE, _BULK = ValueUse.ASIDE, ValueUse.BULK
+_VALUE, _IDENTIFIER = FactKind.VALUE, Shape.IDENTIFIER
 
 
 @dataclass(slots=True)
@@ -72,6 +80,17 @@ class IndexedFact:
         seen = [at for at, _, _ in self.mentions]
         return seen if self.fold is None else sorted([*seen, self.fold])
 
+    def place(self, placing: Placing, *, is_keyed: bool = False) -> None:
+        """Takes in what a key says about it. `is_keyed` says that the key is its JSON record's."""
+        if placing.is_word:
+            self.shape = min(self.shape, Shape.NAME)
+        if placing.identifies and self.shape < Shape.SYMBOL:
+            self.shape = Shape.IDENTIFIER
+        self.placed |= placing.is_firm
+        # A record's own key says more than the name of the parameter that the value was passed as.
+        if placing.label and (not self.label or (is_keyed and not self.keyed)):
+            self.label, self.keyed = placing.label, is_keyed
+
     def as_carried(self) -> dict[str, Any]:
         """Gives a statement or a change as a summary's record has it."""
         fields = {"text": self.text, "kind": self.kind.value}
@@ -82,6 +101,18 @@ class IndexedFact:
             if self.is_firm
             else {}
         )
+
+    @classmethod
+    def from_bulk(cls, key: str, mentions: list[BulkMention]) -> "IndexedFact":
+        """Makes the fact for a value that was held in columns."""
+        _, text, _, traits = next((one for one in mentions if not one.traits.is_aside), mentions[0])
+        spans = [(at, start, start + len(its)) for at, its, start, _ in mentions]
+        fact = cls(key, text, _VALUE, False, False, spans, traits.shape, _use_of(traits))
+        others = dict.fromkeys(one.text for one in mentions if one.text != text)
+        fact.spellings = tuple(others)[: _MAX_SPELLINGS - 1]
+        for placing in filter(None, (one.traits.placing for one in mentions)):
+            fact.place(placing)
+        return fact
 
     @classmethod
     def from_carried(cls, fields: Mapping[str, Any]) -> "IndexedFact":
@@ -110,6 +141,8 @@ class FactIndex:
 
     def __init__(self) -> None:
         self.by_key: dict[str, IndexedFact] = {}
+        self.bulk = BulkValues()
+        """These values move to `by_key` when they are met outside bulk output."""
         self.passage: int | None = None
         """Mentions are noted under this passage's index. It is None while an echo is read."""
         self.fold: int | None = None
@@ -117,6 +150,8 @@ class FactIndex:
         self.mentions = 0
         self.overflowed = False
         self._by_text: dict[str, IndexedFact | None] = {}
+        self._in_bulk = self.bulk.keys
+        self._sighted: dict[str, IndexedFact] = {}
         self._parts: dict[str, list[tuple[str, int]]] = {}
 
     def inherit(self, fields: Mapping[str, Any]) -> IndexedFact | None:
@@ -131,21 +166,54 @@ class FactIndex:
 
     def known(self, text: str) -> IndexedFact | None:
         """Gives the fact for a token that was noted because of its shape."""
-        return self._by_text.get(text)
+        return self._by_text.get(text) or self._sighted.get(text)
 
     def spelled(self, text: str) -> IndexedFact | None:
         """Gives the fact that `text` is a spelling of."""
-        return self._by_text.get(text) or self.by_key.get(normalize(text))
+        return self._by_text.get(text) or self.find(normalize(text))
+
+    def find(self, key: str) -> IndexedFact | None:
+        """Gives the fact with this normalized text, which is in `by_key` from then on."""
+        if key in self._in_bulk:
+            self.by_key[key] = IndexedFact.from_bulk(key, self.bulk.read(key))
+            self.bulk.remove(key)
+        return self.by_key.get(key)
+
+    def add_bulk(self, sightings: Sightings, *, may_hold_back: bool) -> None:
+        """Notes the values of bulk output. It may hold back those that could never be listed."""
+        texts, traits = list(sightings.traits), list(sightings.traits.values())
+        singly: Iterable[int] = range(len(texts))
+        at, is_long = self.passage, len(texts) > 2 * MOST_LISTED
+        if not (may_hold_back and is_long) or at is None:
+            at, rows = 0, {}
+        else:
+            keys = list(map(normalize, texts))
+            rows = dict(zip(keys, count()))
+            if len(rows) < len(keys):  # the first spelling counts
+                rows.update(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+            rows.pop("", None)
+            wanted = {keys[row] for row in _find_listable(traits)} | (
+                rows.keys() & self.by_key.keys()
+            )
+            singly = list(compress(count(), map(wanted.__contains__, keys)))
+            for key in wanted:
+                rows.pop(key, None)
+        for row in singly:
+            self._sight(texts[row], sightings.starts[row], traits[row])
+        if len(rows) > (room := max(MAX_MENTIONS - self.mentions, 0)):
+            rows, self.overflowed = dict(islice(rows.items(), room)), True
+        if rows:
+            self.mentions += self.bulk.add(at, rows, sightings)
 
     def token(self, text: str, start: int, use: ValueUse) -> IndexedFact | None:
         """Notes a token if it has the shape of a value."""
         if text in self._by_text:
             fact = self._by_text[text]
         elif len(text) <= MAX_VALUE_CHARACTERS and _PLAIN_IDENTIFIER.fullmatch(text):
-            return self.identifier(text, start, use)
+            return self._identifier(text, start, use)
         else:
             fact = self._by_text[text] = self._shaped(text, use)
-        if fact is None or (use is _BULK and fact.shape <= Shape.TIME):
+        if fact is None:
             return None
         self.mention(fact, text, start, use)
         if text in self._parts:
@@ -153,10 +221,11 @@ class FactIndex:
                 self.note(part, start + offset, ValueUse.ASIDE)
         return fact
 
-    def identifier(self, text: str, start: int, use: ValueUse) -> IndexedFact | None:
-        """Notes a `PLAIN_IDENTIFIER` faster than `token`, since one message can hold a million."""
+    def _identifier(self, text: str, start: int, use: ValueUse) -> IndexedFact | None:
+        """Notes a `PLAIN_IDENTIFIER`, the commonest kind of value, in fewer steps."""
         key, index = text.lower(), self.passage
-        if key in self.by_key or index is None or self.mentions >= MAX_MENTIONS:
+        is_known = key in self.by_key or key in self._in_bulk
+        if is_known or index is None or self.mentions >= MAX_MENTIONS:
             known = self._by_text[text] = self.entry(text, use, _VALUE, _IDENTIFIER)
             return known and self.token(text, start, use)
         self.mentions += 1
@@ -179,7 +248,7 @@ class FactIndex:
     ) -> IndexedFact | None:
         """Finds or makes the fact for `text`. Gives None past the limit, and for punctuation."""
         key = normalize(text)
-        fact = self.by_key.get(key)
+        fact = self.find(key)
         if fact is None and key and self._has_room(use):
             shape = shape or shape_of(text) or Shape.NAME
             fact = self.by_key[key] = IndexedFact(key, text, kind, False, False, [], shape)
@@ -202,6 +271,15 @@ class FactIndex:
         elif self._has_room(use):
             mentions.append((index, start, start + len(text)))
             self.mentions += 1
+
+    def _sight(self, text: str, start: int, traits: Traits) -> None:
+        use = _use_of(traits)
+        if fact := self.entry(text, use, _VALUE, traits.shape):
+            self.mention(fact, text, start, use)
+            if traits.placing:
+                fact.place(traits.placing)
+            if use:
+                self._sighted[text] = fact
 
     def _shaped(self, text: str, use: ValueUse) -> IndexedFact | None:
         shape = shape_of(text)
@@ -232,3 +310,20 @@ class FactIndex:
         else:
             others = (*others, text)
         fact.spellings = others[: _MAX_SPELLINGS - 1]
+
+
+def _use_of(traits: Traits) -> ValueUse:
+    return _ASIDE if traits.is_aside else _BULK
+
+
+def _find_listable(traits: Sequence[Traits]) -> Iterator[int]:
+    """Yields the places of the first identifiers and symbols. No other value is ever listed."""
+    distinct = {one for one in set(traits) if not one.is_aside}
+    symbols = {one for one in distinct if one.shape is Shape.SYMBOL}
+    identifiers = {
+        one
+        for one in distinct - symbols
+        if one.shape is _IDENTIFIER or (one.placing and one.placing.identifies)
+    }
+    for alike in filter(None, (identifiers, symbols)):
+        yield from islice(compress(count(), map(alike.__contains__, traits)), MOST_LISTED)

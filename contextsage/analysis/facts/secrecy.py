@@ -5,6 +5,7 @@ from typing import Any
 
 from contextsage.analysis.facts.index import FactIndex, IndexedFact, ValueUse
 from contextsage.analysis.facts.recurrence import Recurrences, split_secret
+from contextsage.analysis.text.outline import Outline, OutlineOf
 from contextsage.analysis.text.secrets import (
     MASK,
     Secret,
@@ -47,11 +48,16 @@ class KnownSecrets:
         self._guessable_keys: set[str] = set()
         self._has_any = False
 
-    def learn(self, passages: Sequence[Passage], seals: Iterable[SealedSecrets] = ()) -> None:
+    def learn(
+        self,
+        passages: Sequence[Passage],
+        seals: Iterable[SealedSecrets] = (),
+        outline_of: OutlineOf = Outline.of,
+    ) -> None:
         """Recognizes the secrets of the passages. `seals` are those of earlier generations."""
         self._recurrences.inherit(seals)
         self.has_learned, self._has_any = True, bool(self._recurrences)
-        self._recognize(dict.fromkeys(passage.text for passage in passages))
+        self._recognize(dict.fromkeys(passage.text for passage in passages), outline_of)
         asked = ""
         for passage in passages:
             for start, end in passage.sent if asked else ():
@@ -130,6 +136,8 @@ class KnownSecrets:
 
     def remove_from(self, index: FactIndex) -> None:
         """Takes the secrets out of the facts that were not read from a blanked text."""
+        for key in self._guessable_keys:
+            index.bulk.remove(key)
         for key, fact in list(index.by_key.items()) if self._has_any else ():
             if fact.kind is FactKind.SECRET and key not in self._guessable_keys:
                 fact.must_keep = False
@@ -145,10 +153,12 @@ class KnownSecrets:
         """Gives the keyed hashes by which the next generation knows the secrets again."""
         return self._recurrences.seal(thread_id)
 
-    def _recognize(self, texts: Iterable[str]) -> None:
+    def _recognize(self, texts: Iterable[str], outline_of: OutlineOf) -> None:
         """Finds each text's secrets, except the numbers that some text calls an order's."""
         scanned: Scanned = {}
-        found = self._recognized = {text: find_secrets(text, (), scanned) for text in texts}
+        found = self._recognized = {
+            text: find_secrets(text, (), scanned, outline_of) for text in texts
+        }
         values = {text[start:end] for text, its in found.items() for start, end, _ in its}
         numbers = {one for one in values if sum(map(str.isdigit, one)) >= _SHORTEST_OTHER_NUMBER}
         if numbers and any(find_secrets(one) for one in numbers):

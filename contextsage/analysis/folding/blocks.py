@@ -31,7 +31,7 @@ class TextLines:
 
     def __init__(self, text: str, start: int, end: int) -> None:
         self.text = text[start:end]
-        self._start = start
+        self.start = start
         self._raw = self.items = self.text.split("\n")
         self.newline = "\n"
         if "\r" in self.text:
@@ -40,7 +40,7 @@ class TextLines:
 
     def offset_of(self, index: int) -> int:
         """Returns the position in the whole text at which line `index` starts."""
-        return self._start + self._lengths[index] + index
+        return self.start + self._lengths[index] + index
 
     def make_unit(
         self, kind: ContentKind, rows: range, bulk: bool = False, kept: list[str] | None = None

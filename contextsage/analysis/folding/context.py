@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from contextsage.analysis.folding.thresholds import Thresholds
+from contextsage.analysis.text.outline import OutlineOf
 from contextsage.analysis.types import ContentKind, Unit
 from contextsage.records import Limit
 
@@ -17,8 +18,13 @@ class FoldContext:
     skipped: set[Limit]
     fold_inner: Callable[[str], str]
     """Folds a text that is quoted in this one, such as a JSON string."""
+    outline_of: OutlineOf
     _position: int = 0
     _line: int = 1
+
+    def read_forms(self, start: int, end: int) -> list[str]:
+        """Returns the coarse form of each line of `text[start:end]`."""
+        return self.outline_of(self.text).coarse.clip(start, end).forms
 
     def count_lines_to(self, position: int) -> int:
         """Returns the number of the line that holds `position`, starting from 1.

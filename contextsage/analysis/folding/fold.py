@@ -1,7 +1,7 @@
 """Divides a text into units by their kind, and shortens the repetitive ones."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 
 from contextsage.analysis.folding import thresholds
 from contextsage.analysis.folding.blocks import SHORTEST_BLOB, find_fences, replace_blobs
@@ -25,6 +25,7 @@ from contextsage.analysis.folding.json.fold import find_inline_json, find_json_b
 from contextsage.analysis.folding.logs.detect import begins_as_log, find_logs, find_repetitions
 from contextsage.analysis.folding.shortening import shorten_text
 from contextsage.analysis.folding.tables import find_tables
+from contextsage.analysis.text.outline import Outline, OutlineOf
 from contextsage.analysis.types import ContentKind, Folded, Policy, Unit
 from contextsage.errors import ConfigurationError
 from contextsage.records import Limit
@@ -67,7 +68,7 @@ class TextFolder:
             find_inline_json,
         ]
 
-    def fold(self, text: str) -> Folded:
+    def fold(self, text: str, outline_of: OutlineOf | None = None) -> Folded:
         """Returns the units of `text`, and the text that the summary model reads in its place."""
         if not text:
             return _EMPTY
@@ -76,7 +77,7 @@ class TextFolder:
         if len(text) > thresholds.MAX_MESSAGE_CHARACTERS:
             unit = Unit(ContentKind.TEXT, 0, len(text), bulk=True)
             return Folded(text, (unit,), frozenset({Limit.MESSAGE_SIZE}))
-        return self._fold(text, set(), 0)
+        return self._fold(text, set(), 0, outline_of)
 
     def shorten(self, text: str, max_characters: int) -> str:
         """Fits `text` into `max_characters` by folding it, and then cutting it if necessary."""
@@ -95,11 +96,15 @@ class TextFolder:
             return ContentKind.JSON if text[0] == "{" and is_json(text) else None
         return None if looks_like_code(text) else ContentKind.TEXT
 
-    def _fold(self, text: str, skipped: set[Limit], depth: int) -> Folded:
+    def _fold(
+        self, text: str, skipped: set[Limit], depth: int, outline_of: OutlineOf | None = None
+    ) -> Folded:
         def fold_inner(inner: str) -> str:
             return self._fold(inner, skipped, depth + 1).text if depth < _DEEPEST_QUOTING else inner
 
-        context = FoldContext(text, self._thresholds, skipped, fold_inner)
+        context = FoldContext(
+            text, self._thresholds, skipped, fold_inner, outline_of or cache(Outline.of)
+        )
         found = divide([self._find_fenced, *self._unfenced_finders], context, 0, len(text))
         units = tuple(_finish_unit(text, unit) for unit in _join_text_units(found))
         if any(unit.replacement is not None for unit in units):

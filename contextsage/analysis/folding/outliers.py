@@ -4,11 +4,13 @@ import json
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate, compress, islice, zip_longest
 from typing import Any, NamedTuple
 
 from contextsage.analysis.folding.thresholds import Thresholds
 from contextsage.analysis.text.log_templates import make_templater, zero_digits
+from contextsage.analysis.text.outline import Outline
 from contextsage.analysis.text.severity import find_error_positions
 
 Column = Sequence[Any]
@@ -142,7 +144,9 @@ def _find_extreme_rows(numbers: dict[int, float], most: int) -> list[int]:
 
 def _find_odd_texts(texts: list[str], most: int) -> list[int]:
     """Returns the rows of a mostly unique field whose text differs in more than its numbers."""
-    zeroed_lines = zero_digits("\n".join(text.replace("\n", " ") for text in texts)).split("\n")
+    if (joined := "\n".join(texts)).count("\n") >= len(texts):
+        joined = "\n".join(text.replace("\n", " ") for text in texts)
+    zeroed_lines = Outline.of(joined).coarse.forms
     template_of = make_templater()
     if len({template_of(zeroed) for zeroed in set(zeroed_lines)}) == 1:
         return []
@@ -156,6 +160,11 @@ def _parse_numbers(column: Column) -> dict[int, float]:
     kinds = set(map(type, column))
     if kinds.isdisjoint((int, bytes)):
         return {}
+    if kinds <= {int, bytes}:
+        with suppress(OverflowError):
+            every = list(map(float, column)) if bytes in kinds else column
+            if sum(map(abs, every)) < _HUGE:
+                return dict(enumerate(every))
     numbers = {
         at: number
         for at, value in enumerate(column)

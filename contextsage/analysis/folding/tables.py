@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from functools import cache
+from itertools import groupby, pairwise
+from operator import sub
 from typing import Any
 
 from contextsage.analysis.folding.blocks import TextLines
@@ -17,7 +19,7 @@ _GAP = re.compile(r" {2,}+")
 _DIVIDER = re.compile(r"[|│\t]|[;,][^ ]|  ")
 _QUOTED = re.compile(r'"[^"]*+"')
 _RULE = re.compile(r"(?=.*?(?:--|==|──))[-=+|:─┼├┤ ]++$|\|[-:| ]++$")
-_NUMBER = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?")
+_NUMBER = re.compile(r"\n(-?\d{1,30}(?:\.\d{1,30})?)(?![^\n])", re.ASCII)
 _HEADING = re.compile(r"[\"']?[^\W\d][^=:;{}]{0,60}|#?")
 _CELL_BORDERS = {
     "|": re.compile(r"(?<!\\)\|"),
@@ -36,30 +38,55 @@ def find_tables(context: FoldContext, start: int, end: int) -> Iterator[Unit]:
     if context.text.count("\n", start, end) < _FEWEST_LINES - 1:
         return
     lines = TextLines(context.text, start, end)
-    first = 0
-    for layout, run in groupby(_detect_layouts(lines.items)):
+    forms, first = context.read_forms(start, end), 0
+    for layout, run in groupby(_detect_layouts(forms)):
         rows = range(first, first + len(list(run)))
         first = rows.stop
         if layout and len(rows) >= _FEWEST_LINES:
             table = lines.items[rows.start : rows.stop]
             headed = _is_header(table[0], layout[0])
             if headed or (layout[0] != _ALIGNED and layout[1] >= 2 and len(rows) >= BULK_ITEMS):
-                kept = _fold_table(table, layout[0], headed, context.thresholds)
+                kept = _fold_table(
+                    table, forms[rows.start : rows.stop], layout[0], headed, context.thresholds
+                )
                 yield lines.make_unit(ContentKind.TABLE, rows, len(rows) > BULK_ITEMS, kept)
 
 
-def is_header_of(header: str, row: str) -> bool:
-    """Tells whether `header` names the cells of `row`."""
-    layout = _detect_layout(header)
-    return layout is not None and layout == _detect_layout(row) and _is_header(header, layout[0])
+class TableRows:
+    """Tells which lines stand under a table's header. Ask about them in order."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = lines
+        self._asked, self._was_under_header = -1, False
+
+    def is_under_header(self, row: int) -> bool:
+        """Looks up through the rows of the same layout, at most to the one last asked about."""
+        lines, asked = self._lines, self._asked
+        first = row
+        if layout := _detect_layout(lines[row]):
+            while first > max(asked, 0) and _is_row_of(layout, lines[first - 1]):
+                first -= 1
+        above = (*lines[max(row - 2, 0) : row], *(lines[first : min(first + 2, row)]))
+        self._asked = row
+        self._was_under_header = (first == asked and self._was_under_header) or any(
+            layout and layout == _detect_layout(one) and _is_header(one, layout[0]) for one in above
+        )
+        return self._was_under_header
 
 
-def _detect_layouts(lines: list[str]) -> Iterator[Layout | None]:
+def _is_row_of(layout: Layout, line: str) -> bool:
+    return _continues_table(layout, line) or _detect_layout(line) == layout
+
+
+def _detect_layouts(forms: list[str]) -> Iterator[Layout | None]:
+    @cache
+    def follow(layout: Layout | None, form: str) -> Layout | None:
+        line = form.removesuffix("\r")
+        return layout if layout and _continues_table(layout, line) else _detect_layout(line)
+
     layout = None
-    for line in lines:
-        if not (layout and _continues_table(layout, line)):
-            layout = _detect_layout(line)
-        yield layout
+    for form in forms:
+        yield (layout := follow(layout, form))
 
 
 def _continues_table(layout: Layout, line: str) -> bool:
@@ -106,10 +133,11 @@ def _is_header(line: str, divider: str) -> bool:
 
 
 def _fold_table(
-    table: list[str], divider: str, headed: bool, thresholds: Thresholds
+    table: list[str], forms: list[str], divider: str, headed: bool, thresholds: Thresholds
 ) -> list[str] | None:
     """Returns the lines that replace `table`, or None if it stays whole."""
-    body = [at for at in range(headed, len(table)) if not _RULE.match(table[at])]
+    rules = {form for form in set(forms) if _RULE.match(form.removesuffix("\r"))}
+    body = [at for at in range(headed, len(table)) if forms[at] not in rules]
     if not body:
         return None
     above, below = table[: body[0]], table[body[-1] + 1 :]
@@ -117,7 +145,7 @@ def _fold_table(
     counts = Counter(rows)
     if len(counts) >= thresholds.records:
         names = _split_cells(table[0].removeprefix("\ufeff"), divider) if headed else []
-        columns = _build_columns(names, [_split_cells(row, divider) for row in rows])
+        columns = _name_columns(names, _split_columns(rows, divider))
         if chosen := select_records(columns, len(rows), thresholds):
             return [
                 *above,
@@ -137,28 +165,40 @@ def _fold_table(
     return [*above, *kept, *below] if counted else None
 
 
-def _build_columns(names: list[str], rows: list[list[str]]) -> dict[str, list[Any]]:
-    """Turns rows into named columns. Cells past the usual width of a row join its last one."""
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    width = min(width, 2 * sum(map(len, rows)) // len(rows))
-    padding = [""] * width
-    fitted = (
-        row if len(row) == width else [*(row + padding)[: width - 1], " ".join(row[width - 1 :])]
-        for row in rows
-    )
-    columns: dict[str, list[Any]] = {}
-    for at, cells in enumerate(zip(*fitted, strict=True)):
+def _split_columns(rows: list[str], divider: str) -> list[list[str]]:
+    """Turns rows into columns. Cells past the usual width of a row join its last one."""
+    # A list for each row would set off the garbage collector.
+    cells: list[str] = []
+    ends = []
+    for row in rows:
+        cells += _split_cells(row, divider)
+        ends.append(len(cells))
+    widths = list(map(sub, ends, [0, *ends]))
+    width = min(Counter(widths).most_common(1)[0][0], 2 * len(cells) // len(rows))
+    if widths.count(width) < len(rows):
+        ragged, cells, padding = cells, [], [""] * width
+        for start, end in pairwise([0, *ends]):
+            own = ragged[start:end]
+            cells += [*(own + padding)[: width - 1], " ".join(own[width - 1 :])]
+    return [cells[at::width] for at in range(width)]
+
+
+def _name_columns(names: list[str], columns: list[list[str]]) -> dict[str, list[Any]]:
+    named: dict[str, list[Any]] = {}
+    for at, cells in enumerate(columns):
         name = names[at] if at < len(names) else ""
-        name = name if name and name not in columns else f"column {at + 1}"
-        values = {cell: _parse_cell(cell) for cell in set(cells)}
-        columns[name] = list(map(values.__getitem__, cells))
-    return columns
+        named[name if name and name not in named else f"column {at + 1}"] = _parse_cells(cells)
+    return named
 
 
-def _parse_cell(cell: str) -> str | int | bytes:
-    if not cell.isascii() or not _NUMBER.fullmatch(cell):
-        return cell
-    return int(cell) if "." not in cell and str(int(cell)) == cell else cell.encode()
+def _parse_cells(cells: list[str]) -> list[Any]:
+    """Gives numbers as integers, or else as the bytes that they were written as."""
+    found = _NUMBER.findall("\n".join(["", *cells]))
+    numbers = {
+        cell: int(cell) if "." not in cell and str(int(cell)) == cell else cell.encode()
+        for cell in set(found)
+    }
+    return list(map(numbers.get, cells, cells)) if numbers else cells
 
 
 def _format_marker(chosen: RecordSelection, size: int) -> str:

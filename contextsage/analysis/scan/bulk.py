@@ -1,94 +1,223 @@
-"""Finds the parts of bulk output that are not repeats or noise.
+"""Finds the distinct values of a long log, table or JSON array.
 
-A long log or array is mostly repeats and timestamps, which a set discards far faster than a scan.
+Lines of one form have their values in the same columns. So each form is scanned once, and the
+values of its other lines are only cut out.
 """
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from itertools import accumulate, compress
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
-from contextsage.analysis.scan.tokens import BULK_NOISE, MAX_VALUE_CHARACTERS, PLAIN_IDENTIFIER
-from contextsage.analysis.text.log_templates import zero_digits
-
-_BLOCK_CHARACTERS = 1_000_000
-_REST_OF_WORD = re.compile(r"\S*+")
-_ONE_IDENTIFIER = re.compile(
-    rf"""["'(\[{{]*+(?:[A-Za-z_]{{1,40}}+=)?["']?({PLAIN_IDENTIFIER})["')\]}},;]*+"""
+from contextsage.analysis.scan.fields import (
+    find_json_strings,
+    find_pair_fields,
+    read_header,
 )
-_NEXT_MEMBER = re.compile(r'[,\n](?=\s{0,200}+["{\[])')
-_KEYED = r'[\s\[{]*+"[A-Za-z_]{1,40}+": ?'
-_IDENTIFIER_MEMBER = re.compile(rf'{_KEYED}"({PLAIN_IDENTIFIER})"[\s\]}}]*+')
-_SMALL_NUMBER_MEMBER = re.compile(rf"{_KEYED}(-?\d{{1,3}}(?:\.\d{{1,30}})?)[\s\]}}]*+")
+from contextsage.analysis.scan.places import WEAK_SHAPES, Placing, judge_field
+from contextsage.analysis.scan.tokens import (
+    BULK_NOISE,
+    MAX_VALUE_CHARACTERS,
+    Shape,
+    find_tokens,
+    is_key,
+    parts_of,
+    shape_of,
+)
+from contextsage.analysis.text.outline import Outline
 
-StretchClass = tuple[int, int, int]
-"""For a stretch that is one plain identifier, this is its key's length, its start and its end."""
-
-OTHER: StretchClass = (0, 0, 0)
-"""This is the class of any other stretch that may hold values, which needs a full scan."""
-
-
-def _classify_stretch(zeroed: str) -> StretchClass | None:
-    """Returns the class of a stretch between spaces, or None for noise.
-
-    The stretch comes with its digits zeroed, since no pattern tells one digit from another.
-    """
-    if len(zeroed) <= MAX_VALUE_CHARACTERS and (match := _ONE_IDENTIFIER.fullmatch(zeroed)):
-        return (zeroed.find("=") + 1, *match.span(1))
-    return None if BULK_NOISE.fullmatch(zeroed) else OTHER
+_STRETCH = re.compile(r"\S++")
+_NEXT_MEMBER = re.compile(r',(?=\s{0,200}+["{\[])')
+_REMEMBERED_PIECES = 4_096
 
 
-def _classify_new_member(zeroed: str, known: dict[str, StretchClass | None]) -> StretchClass:
-    """Returns the class of a JSON object's member, and notes in `known` that of later ones."""
-    if len(zeroed) <= MAX_VALUE_CHARACTERS and (match := _IDENTIFIER_MEMBER.fullmatch(zeroed)):
-        known[zeroed] = identifier = (match.start(1), *match.span(1))
-        return identifier
-    known[zeroed] = None if _SMALL_NUMBER_MEMBER.fullmatch(zeroed) else OTHER
-    return OTHER  # the first with a small number still has a key to index
+@dataclass(frozen=True, slots=True, eq=False)
+class Traits:
+    """Holds what the form of a line tells about one of its values."""
+
+    shape: Shape
+    is_aside: bool = False
+    """It is only a key, or a part of another value."""
+    placing: Placing | None = None
+
+    def merge(self, later: "Traits") -> "Traits":
+        """Gives the traits of a value that was found again."""
+        placings = filter(None, (self.placing, later.placing))
+        placing = max(placings, key=lambda one: (one.is_firm, bool(one.label)), default=None)
+        return _make_traits(self.shape, self.is_aside and later.is_aside, placing)
 
 
-def find_novel_stretches(
-    text: str, start: int, end: int
-) -> Iterator[tuple[str, int, StretchClass]]:
-    """Yields each distinct stretch between spaces that may hold values, with start and class."""
-    classify = cache(_classify_stretch)
-    while start < end:
-        rest = _REST_OF_WORD.match(text, min(start + _BLOCK_CHARACTERS, end), end)
-        stop = rest.end() if rest else end
-        padded, position = f" {text[start:stop]} ", 0
-        distinct = dict.fromkeys(padded.split())
-        classes = list(map(classify, zero_digits(" ".join(distinct)).split()))
-        for stretch, stretch_class in zip(
-            compress(distinct, classes), filter(None, classes), strict=True
-        ):
-            position, size = padded.find(stretch, position), len(stretch)
-            while not (padded[position - 1].isspace() and padded[position + size].isspace()):
-                position = padded.find(stretch, position + size)
-            yield stretch, start + position - 1, stretch_class
-            position += size
-        start = stop
+class Sightings(NamedTuple):
+    """Holds distinct values in the order of their first places."""
+
+    traits: dict[str, Traits]
+    """The keys are the values' texts."""
+    starts: list[int]
+
+    def list_words(self) -> list[str]:
+        """Lists the values that only their keys revealed."""
+        worded = {one for one in set(self.traits.values()) if one.placing and one.placing.is_word}
+        return [text for text, its in self.traits.items() if its in worded] if worded else []
 
 
-def find_novel_members(text: str, start: int, end: int) -> Iterator[tuple[str, int, StretchClass]]:
-    """Yields each distinct stretch of JSON between commas that may hold values.
+_Spot = tuple[int, int, Traits]
+"""It has the start and the end of a value, and its traits."""
+_Piece = tuple[int, tuple[_Spot, ...]]
+"""It has the start of a stretch, cell or member in its line, and the spots within it."""
 
-    Each comes with the position of its first occurrence, and its class.
-    """
-    known: dict[str, StretchClass | None] = {}
-    while start < end:
-        comma = _NEXT_MEMBER.search(text, min(start + _BLOCK_CHARACTERS, end), end)
-        stop = comma.start() if comma else end
-        members = _NEXT_MEMBER.split(text[start:stop])
-        lengths_before = list(accumulate(map(len, members), initial=start))
-        distinct, index = dict.fromkeys(members), 0
-        # JSON has no raw NUL.
-        zeroed = zero_digits("\0".join(distinct)).split("\0")
-        classes = [
-            known[one] if one in known else _classify_new_member(one, known) for one in zeroed
-        ]
-        for member, stretch_class in zip(
-            compress(distinct, classes), filter(None, classes), strict=True
-        ):
-            index = members.index(member, index)
-            yield member, lengths_before[index] + index, stretch_class
-        start = stop + 1
+
+def scan_lines(outline: Outline, most: int) -> Sightings:
+    """Scans a log, or any text, by the stretches between its spaces. It stops past `most`."""
+    return _cut_out(outline, _FormScanner().read_line, most)
+
+
+def scan_table(outline: Outline, most: int) -> Sightings:
+    """Scans a table by its cells, whose keys are in the first line."""
+    start, scanner = outline.starts[0], _FormScanner()
+    header = read_header(outline.text[start : start + len(outline.forms[0])].rstrip("\r"))
+
+    def read_row(form: str) -> Iterable[_Piece]:
+        cells = header and header.find_cells(form, 0, len(form.rstrip("\r")))
+        if not cells:
+            return scanner.read_line(form)
+        is_header = form is outline.forms[0]
+        return (
+            (cell.start(), scanner.read_cell(cell[0], None if is_header else key))
+            for key, cell in cells
+        )
+
+    return _cut_out(outline, read_row, most)
+
+
+def scan_records(outline: Outline, most: int) -> Sightings:
+    """Scans JSON by the members between its commas."""
+    return _cut_out(outline, _FormScanner().read_record, most)
+
+
+def _cut_out(outline: Outline, read: Callable[[str], Iterable[_Piece]], most: int) -> Sightings:
+    text, counts, merge = outline.text, outline.counts, lru_cache(_REMEMBERED_PIECES)(Traits.merge)
+    found: dict[str, Traits] = {}
+    starts: list[int] = []
+    varying: dict[str, list[_Spot]] = {}
+    for line, form in zip(outline.starts, outline.forms, strict=True):
+        spots: Iterable[_Spot] | None = varying.get(form)
+        if spots is None:
+            spots = _flatten(read(form))
+            if counts[form] > 1:
+                # What has no digit is the same in each line of the form.
+                spots = list(spots)
+                varying[form] = [spot for spot in spots if "0" in form[spot[0] : spot[1]]]
+        for start, end, traits in spots:
+            known = found.get(value := text[line + start : line + end])
+            if known is None:
+                found[value] = traits
+                starts.append(line + start)
+            elif known is not traits:
+                found[value] = merge(known, traits)
+        if len(found) > most:
+            break
+    return Sightings(found, starts)
+
+
+def _flatten(pieces: Iterable[_Piece]) -> Iterator[_Spot]:
+    return ((at + start, at + end, traits) for at, spots in pieces for start, end, traits in spots)
+
+
+class _FormScanner:
+    """Scans the forms of one text. Distinct forms share most pieces, so it remembers those."""
+
+    def __init__(self) -> None:
+        remember = lru_cache(_REMEMBERED_PIECES)
+        self._read_stretch = remember(_read_stretch)
+        self._read_member = remember(_read_member)
+        self._read_json_string = remember(_read_json_string)
+        self.read_cell = remember(_read_cell)
+
+    def read_line(self, form: str) -> Iterator[_Piece]:
+        start = 0
+        for stretch in form.split():
+            start = form.find(stretch, start)
+            if spots := self._read_stretch(stretch):
+                yield start, spots
+            start += len(stretch)
+        if '":' in form:
+            for key, value, start, _ in find_json_strings(form, 0, len(form)):
+                yield start, self._read_json_string(key, value)
+
+    def read_record(self, form: str) -> Iterator[_Piece]:
+        start = 0
+        for member in _NEXT_MEMBER.split(form):
+            if len(member) > MAX_VALUE_CHARACTERS:  # such as a log in a string
+                yield from ((start + at, spots) for at, spots in self.read_line(member))
+            else:
+                yield start, self._read_member(member)
+            start += len(member) + 1
+
+
+def _read_stretch(form: str) -> tuple[_Spot, ...]:
+    if BULK_NOISE.fullmatch(form):
+        return ()
+    spots = _read_tokens(form, 0, len(form))
+    for key, value, start, _ in find_pair_fields(form, 0, len(form)) if "=" in form else ():
+        _place(spots, key, value, start)
+    return _list_spots(spots)
+
+
+def _read_cell(form: str, key: str | None) -> tuple[_Spot, ...]:
+    spots: dict[tuple[int, int], Traits] = {}
+    for stretch in _STRETCH.finditer(form):
+        spots |= _read_tokens(form, *stretch.span())
+    for its_key, value, start, _ in find_pair_fields(form, 0, len(form)) if "=" in form else ():
+        _place(spots, its_key, value, start)
+    if key is not None:
+        _place(spots, key, form, 0)
+    return _list_spots(spots)
+
+
+def _read_member(form: str) -> tuple[_Spot, ...]:
+    spots = _read_tokens(form, 0, len(form))
+    for key, value, start, _ in find_json_strings(form, 0, len(form)):
+        _place(spots, key, value, start, is_json=True)
+    return _list_spots(spots)
+
+
+def _read_json_string(key: str, value: str) -> tuple[_Spot, ...]:
+    spots = {} if " " in value else _read_tokens(value, 0, len(value))
+    _place(spots, key, value, 0)
+    return tuple(spot for spot in _list_spots(spots) if spot[2].placing)
+
+
+def _read_tokens(form: str, start: int, end: int) -> dict[tuple[int, int], Traits]:
+    spots = {}
+    for token, at in find_tokens(form, start, end):
+        if len(token) == 1 or (shape := shape_of(token)) is None:
+            continue
+        spots[at, at + len(token)] = _make_traits(shape, is_key(form, token, at), None)
+        if shape not in WEAK_SHAPES:
+            for part, offset in parts_of(token, shape):
+                traits = _make_traits(shape_of(part) or Shape.NAME, True, None)
+                spots[at + offset, at + offset + len(part)] = traits
+    return spots
+
+
+def _place(
+    spots: dict[tuple[int, int], Traits], key: str, value: str, start: int, is_json: bool = False
+) -> None:
+    token = spots.get(span := (start, start + len(value)))
+    shape = token.shape if token and not token.is_aside else None
+    if placing := judge_field(key, value, shape, is_json=is_json, is_bulk=True):
+        spots[span] = _make_traits(shape or shape_of(value) or Shape.NAME, False, placing)
+
+
+def _list_spots(spots: dict[tuple[int, int], Traits]) -> tuple[_Spot, ...]:
+    """Leaves out the times and the small numbers that no key vouches for."""
+    return tuple(
+        (start, end, traits)
+        for (start, end), traits in spots.items()
+        if traits.placing or traits.is_aside or traits.shape not in WEAK_SHAPES
+    )
+
+
+# Equal traits are one object, so that a repeat is known at a glance.
+_make_traits = lru_cache(_REMEMBERED_PIECES)(Traits)

@@ -1,9 +1,10 @@
 """Recognizes values by their place: under a JSON key, in a pair, in a table, as an argument."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import lru_cache
+from itertools import accumulate, chain, repeat
 
 Field = tuple[str, str, int, int | None]
 """A field is a key, a value, the value's start, and the start of its own record, if any."""
@@ -48,10 +49,11 @@ _PAIR = re.compile(
 )
 _ARGUMENT = re.compile(r"^(?P<key>[^\W\d][\w.-]{0,80}+): (?P<value>[^\n]*+)", re.MULTILINE)
 _LINE = re.compile(r"[^\r\n]++")
+_ALIGNED = "  "
 _CELLS = {
     "|": re.compile(r"[^|\s](?:[^|]*[^|\s])?"),
     "\t": re.compile(r"[^\t]++"),
-    "  ": re.compile(r"\S++(?: \S++)*+"),
+    _ALIGNED: re.compile(r"\S++(?: \S++)*+"),
     ",": re.compile(r'(?<=")[^",][^"]*+(?=")|[^,"\s][^,"]*+'),
     ";": re.compile(r'[^;"\s][^;"]*+'),
 }
@@ -84,10 +86,9 @@ def find_json_fields(text: str, start: int, end: int) -> Iterator[Field]:
 
 
 def find_json_strings(text: str, start: int, end: int) -> Iterator[Field]:
-    """Yields each distinct key with a string value once, which is cheap enough for bulk JSON."""
-    for key, value in dict.fromkeys(_JSON_STRING.findall(text, start, end)):
-        start = text.find(f'"{value}"', start, end) + 1
-        yield key, value, start, None
+    """Yields each key with a short string value, which is cheap enough for bulk JSON."""
+    for match in _JSON_STRING.finditer(text, start, end):
+        yield match[1], match[2], match.start(2), None
 
 
 def find_pair_fields(text: str, start: int, end: int) -> Iterator[Field]:
@@ -97,22 +98,51 @@ def find_pair_fields(text: str, start: int, end: int) -> Iterator[Field]:
         yield match["key"], match[group].rstrip(".!?"), match.start(group), None
 
 
+class Header:
+    """Holds the keys of a table's columns. `divider` stands between the cells of `line`."""
+
+    def __init__(self, line: str, divider: str) -> None:
+        self._divider, self._cell = divider, _CELLS[divider]
+        cells = list(self._cell.finditer(line))
+        self._keys = [cell[0][:40] for cell in cells]
+        *columns, self._dividers = self._count_dividers(line, 0, len(line), cells)
+        self._by_column = dict(zip(columns, self._keys, strict=True))
+
+    def find_cells(self, text: str, start: int, end: int) -> list[tuple[str | None, re.Match[str]]]:
+        """Lists a row's cells with their keys. A very long row has none."""
+        if end - start > _MAX_ROW_CHARACTERS:
+            return []
+        cells = list(self._cell.finditer(text, start, end))
+        keys: Iterable[str | None] = self._keys
+        if len(cells) != len(self._keys):
+            *columns, dividers = self._count_dividers(text, start, end, cells)
+            # Unless cells are just empty, only the first is sure to stand under its key.
+            is_even = dividers == self._dividers and self._divider != _ALIGNED
+            keys = map(self._by_column.get, columns) if is_even else self._keys[:1]
+        return list(zip(chain(keys, repeat(None)), cells, strict=False))
+
+    def _count_dividers(
+        self, text: str, start: int, end: int, cells: list[re.Match[str]]
+    ) -> Iterator[int]:
+        """Counts those before each cell, and then all."""
+        edges = [start, *(edge for cell in cells for edge in cell.span()), end]
+        return accumulate(map(text.count, repeat(self._divider), edges[::2], edges[1::2]))
+
+
+def read_header(line: str) -> Header | None:
+    """Reads the first line of a table, if its cells can be told apart."""
+    divider = next((mark for mark in _CELLS if mark in line), None)
+    return Header(line, divider) if divider and len(line) <= _MAX_ROW_CHARACTERS else None
+
+
 def find_table_fields(text: str, start: int, end: int) -> Iterator[Field]:
-    """Yields the cells of each row under the header's keys; of a ragged row, only the first."""
+    """Yields the cells of each row that stand under a key of the header."""
     lines = _LINE.finditer(text, start, end)
-    header = next(lines, None)
-    delimiter = next((mark for mark in _CELLS if header and mark in header[0]), None)
-    if header is None or delimiter is None or len(header[0]) > _MAX_ROW_CHARACTERS:
-        return
-    keys = [key[:40] for key in _CELLS[delimiter].findall(header[0])]
-    for line in lines:
-        if len(line[0]) <= _MAX_ROW_CHARACTERS:
-            cells = list(_CELLS[delimiter].finditer(text, *line.span()))
-            # In a ragged row only the first cell is sure to stand under its key.
-            for key, cell in zip(
-                keys, cells if len(cells) == len(keys) else cells[:1], strict=False
-            ):
-                yield key, cell[0], cell.start(), line.start()
+    if (first := next(lines, None)) and (header := read_header(first[0])):
+        for line in lines:
+            for key, cell in header.find_cells(text, *line.span()):
+                if key is not None:
+                    yield key, cell[0], cell.start(), line.start()
 
 
 def find_argument_fields(text: str, start: int) -> Iterator[Field]:

@@ -122,6 +122,7 @@ _NOT_A_VALUE = re.compile(
     rf"|\\(?:u[0-9a-fA-F]{{4}}|[nrt])|\x1b\[[0-9;]{{0,20}}[A-Za-z]"
 )
 _MAX_SEPARATORS = 16
+_AFTER_KEY = ('":', "':", "=")
 
 
 def _compile_identifier_pattern(holding: str) -> re.Pattern[str]:
@@ -180,6 +181,12 @@ def find_tokens(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
                     yield rest[1], rest.start(1)
         else:
             yield token, at
+
+
+def is_key(text: str, token: str, start: int) -> bool:
+    """Tells whether the token at `start` is the key of a value, and no value itself."""
+    is_followed = text.startswith(_AFTER_KEY, start + len(token))
+    return is_followed and shape_of(token) in (Shape.SYMBOL, Shape.NAME)
 
 
 def find_identifiers(text: str) -> Iterator[str]:

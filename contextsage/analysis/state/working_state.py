@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
-from contextsage.analysis.facts.coverage import held_by
+from contextsage.analysis.facts.bulk_values import BulkValues
+from contextsage.analysis.facts.coverage import find_candidates, held_by
 from contextsage.analysis.facts.index import IndexedFact
 from contextsage.analysis.state.files import find_covered
 from contextsage.analysis.state.log import Log
 from contextsage.analysis.state.priorities import Priorities
 from contextsage.analysis.state.selection import Selection
-from contextsage.analysis.types import SENTENCE_KINDS, Passage, Preservation
+from contextsage.analysis.types import SENTENCE_KINDS, Dispositions, Passage, Preservation
 from contextsage.records import Disposition, FactKind
 
 CHARACTERS_PER_TOKEN = 4
@@ -20,8 +21,10 @@ _MOST_POINTED = 100
 class WorkingState:
     """All that could follow a summary."""
 
-    def __init__(self, log: Log, facts: Sequence[IndexedFact], passages: Sequence[Passage]) -> None:
-        self.log, self.facts, self.passages = log, facts, passages
+    def __init__(
+        self, log: Log, facts: Sequence[IndexedFact], bulk: BulkValues, passages: Sequence[Passage]
+    ) -> None:
+        self.log, self.facts, self.bulk, self.passages = log, facts, bulk, passages
         self._priorities = Priorities(log, facts, passages)
 
     def preserve(
@@ -54,15 +57,16 @@ class WorkingState:
 
     def find_dispositions(
         self, summary: str, beside: str, listed: Iterable[str] = ()
-    ) -> list[Disposition]:
+    ) -> Dispositions:
         """Counts a fact as summarized if `summary` holds it, else as restated if `beside` does."""
         rest = beside.replace(summary, "\n", 1) if summary else beside
-        fates = dict.fromkeys([*held_by(rest, self.facts), *listed], Disposition.RESTATED)
-        fates |= dict.fromkeys(held_by(summary, self.facts), Disposition.SUMMARIZED)
+        facts = [*self.facts, *find_candidates(f"{summary}\n{rest}", self.bulk)]
+        fates = dict.fromkeys([*held_by(rest, facts), *listed], Disposition.RESTATED)
+        fates |= dict.fromkeys(held_by(summary, facts), Disposition.SUMMARIZED)
         files = self._priorities.files
         for path in find_covered(files, summary):
             fates[files[path].key] = Disposition.SUMMARIZED
-        return [fates.get(fact.key, Disposition.DROPPED) for fact in self.facts]
+        return Dispositions(fates)
 
     def _account(self, chosen: Selection) -> Preservation:
         text, line_kinds, request = chosen.write()
@@ -72,11 +76,8 @@ class WorkingState:
             *chosen.changes,
         ]
         dispositions = self.find_dispositions(chosen.summary, text, (one.key for one in listed))
-        in_view = [
-            (fact, fate)
-            for fact, fate in zip(self.facts, dispositions, strict=True)
-            if fate is not Disposition.DROPPED
-        ]
+        fates = dispositions.by_key
+        in_view = [(fact, fates[fact.key]) for fact in self.facts if fact.key in fates]
         summarized = {fact.key for fact, fate in in_view if fate is Disposition.SUMMARIZED}
         held = (
             one for one in self._priorities.ranked if one.key in summarized and not one.must_keep

@@ -1,8 +1,11 @@
 """Finds the lines and JSON records that report an error."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
+
+from contextsage.analysis.text.outline import Outline
 
 COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
 
@@ -34,22 +37,22 @@ _STEMS = {
 }
 _WORDS = [(stem, re.compile(rule, re.MULTILINE)) for stem, rule in _STEMS.items()]
 # These count only as they are written here. Each begins with a literal, for the same reason.
-_MARKS = [
-    (stem, re.compile(rule))
-    for stem, rule in [
-        ("crit", r"CRIT(?:ICAL)?\b"),
-        ("crit", r"crit(?:(?<=level=crit)|(?<=[\[<]crit)|(?<=\"crit)(?=ical\"(?!:)))"),
-        ("severe", r"SEVERE\b"),
-        ("emerg", r"EMERG\b|emerg\]"),
-        ("0 e ", r" E (?<=\d E )"),  # Android
-        ("e/", r"E/(?<![^\s]E/)[\w.-]{1,60} {0,20}(?:\( {0,6}\d|: )"),
-        ("e0000 ", r"E(?<![^\s]E)\d{4} \d\d:"),  # Kubernetes
-        ("f0000 ", r"F(?<![^\s]F)\d{4} \d\d:"),
-        ("http/0", r"HTTP/\d(?:\.\d)?\\?\"? 5\d\d\b"),
-        ("status", r"status(?:_?[cC]ode)?\\?\"?[:=] ?\"?5\d\d\b(?!\.\d)"),
-        ('"level":00', r"\"level\":[56]0\b"),  # pino and bunyan
-    ]
+_MARK_RULES = [
+    ("crit", r"CRIT(?:ICAL)?\b"),
+    ("crit", r"crit(?:(?<=level=crit)|(?<=[\[<]crit)|(?<=\"crit)(?=ical\"(?!:)))"),
+    ("severe", r"SEVERE\b"),
+    ("emerg", r"EMERG\b|emerg\]"),
+    ("0 e ", r" E (?<=\d E )"),  # Android
+    ("e/", r"E/(?<![^\s]E/)[\w.-]{1,60} {0,20}(?:\( {0,6}\d|: )"),
+    ("e0000 ", r"E(?<![^\s]E)\d{4} \d\d:"),  # Kubernetes
+    ("f0000 ", r"F(?<![^\s]F)\d{4} \d\d:"),
+    ("http/0", r"HTTP/\d(?:\.\d)?\\?\"? [5]\d\d\b"),
+    ("status", r"status(?:_?[cC]ode)?\\?\"?[:=] ?\"?[5]\d\d\b(?!\.\d)"),
+    ('"level":00', r"\"level\":[56]0\b"),  # pino and bunyan
 ]
+_MARKS = [(stem, re.compile(rule)) for stem, rule in _MARK_RULES]
+# In the form of a line, the digit that tells an error is a zero like any other.
+_MARKS_IN_FORMS = [(stem, re.compile(re.sub(r"\[56?\]", "0", rule))) for stem, rule in _MARK_RULES]
 _OUTLINE = bytes.maketrans(b"123456789}", b"000000000\n")
 _SHORT = 2_000
 _NONE_BEFORE = re.compile(r"(?<![\w.:,/-])(?:0|no|zero|without|not) (?:[a-z]{1,12} )?\Z")
@@ -74,12 +77,24 @@ def find_error_lines(
 ) -> Iterator[tuple[int, int]]:
     """Yields the spans of the lines, or JSON records, that report an error. None overlap."""
     part = text[start:end]
-    done = 0
-    for position in find_error_positions(part):
-        if position >= done:
-            first, last = _find_error_span(part, position)
-            yield start + max(first, done), start + last
-            done = last
+    positions = find_error_positions(part)
+    return _find_error_spans(part, positions, start) if positions else iter(())
+
+
+def find_outlined_error_lines(outline: Outline) -> Iterator[tuple[int, int]]:
+    """Does the same for an outlined text, and reads only the lines whose form is suspect."""
+    text, start = outline.text, outline.starts[0]
+    lines = list(outline.find_lines(_find_suspect_forms(list(outline.counts))))
+    positions = find_error_positions("\n".join(text[at : at + len(form)] for at, form in lines))
+    offsets = list(accumulate((len(form) + 1 for _, form in lines), initial=0))
+    holders = (bisect_right(offsets, position) - 1 for position in positions)
+    moved = [
+        lines[line][0] + position - offsets[line] - start
+        for line, position in zip(holders, positions, strict=True)
+    ]
+    return _find_error_spans(
+        text[start : outline.starts[-1] + len(outline.forms[-1])], moved, start
+    )
 
 
 def reports_error(text: str) -> bool:
@@ -89,8 +104,7 @@ def reports_error(text: str) -> bool:
 
 def find_error_positions(text: str) -> list[int]:
     """Returns the positions of the words that report an error, in order."""
-    if "\x1b" in text:
-        text = COLOUR.sub(lambda colour: " " * len(colour[0]), text)
+    text = _blank_colours(text)
     encoded = text.encode("ascii", "replace").lower()  # a byte for each character
     lowered, outline = encoded.decode(), encoded.translate(_OUTLINE).decode()
     if len(text) > _SHORT:
@@ -99,18 +113,43 @@ def find_error_positions(text: str) -> list[int]:
     positions: list[int] = []
     for stem, rule in _WORDS:
         if stem in outline:
-            positions += _find_stem(lowered, stem, rule)
+            found = _find_stem(lowered, stem, rule)
+            positions += [at for at, end in found if not _is_negated(lowered, at, end)]
     for stem, pattern in _MARKS:
         if stem in outline:
-            positions += [found.start() for found in pattern.finditer(text)]
+            positions += [mark.start() for mark in pattern.finditer(text)]
     return sorted(positions)
 
 
-def _find_stem(lowered: str, stem: str, rule: re.Pattern[str]) -> Iterator[int]:
+def _blank_colours(text: str) -> str:
+    return COLOUR.sub(lambda colour: " " * len(colour[0]), text) if "\x1b" in text else text
+
+
+def _find_suspect_forms(forms: list[str]) -> set[str]:
+    """Finds the forms whose lines may report an error, as their digits decide."""
+    joined = _blank_colours("\n".join(forms))
+    lowered = joined.encode("ascii", "replace").lower().decode()
+    positions = [at for stem, rule in _WORDS for at, _ in _find_stem(lowered, stem, rule)]
+    for stem, pattern in _MARKS_IN_FORMS:
+        positions += [one.start() for one in pattern.finditer(joined)] if stem in lowered else []
+    ends = list(accumulate(len(form) + 1 for form in forms))
+    return {forms[bisect_right(ends, position)] for position in positions}
+
+
+def _find_error_spans(part: str, positions: Iterable[int], start: int) -> Iterator[tuple[int, int]]:
+    done = 0
+    for position in positions:
+        if position >= done:
+            first, last = _find_error_span(part, position)
+            yield start + max(first, done), start + last
+            done = last
+
+
+def _find_stem(lowered: str, stem: str, rule: re.Pattern[str]) -> Iterator[tuple[int, int]]:
     at = lowered.find(stem)
     while at >= 0:
-        if (match := rule.match(lowered, at)) and not _is_negated(lowered, at, match.end()):
-            yield at
+        if match := rule.match(lowered, at):
+            yield at, match.end()
         at = lowered.find(stem, at + 1)
 
 

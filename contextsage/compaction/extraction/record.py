@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from contextsage.analysis.facts.index import IndexedFact
 from contextsage.analysis.facts.secrecy import KnownSecrets
+from contextsage.analysis.types import Dispositions
 from contextsage.formats.fingerprints import normalize
 from contextsage.formats.marks import is_derived, is_recalled
 from contextsage.formats.messages import render
@@ -41,12 +42,12 @@ def draft_extraction(
 ) -> Draft:
     """Makes the draft, in which each of `values` that a message spells is a fact."""
     analysis = prepared.analysis
-    dispositions = list(analysis.state.find_dispositions(narrative.text, ""))
-    known = {fact.key for fact in analysis.facts}
+    fates = analysis.state.find_dispositions(narrative.text, "").by_key
+    known = {fact.key for fact in analysis.facts}.union(analysis.bulk.keys)
     unknown = {key: value for value in values if (key := normalize(value)) and key not in known}
     plain = list(_find_plain_values(unknown.items(), prepared.sources, analysis.secrets))
     analysis.facts.extend(plain)
-    dispositions += [Disposition.SUMMARIZED] * len(plain)
+    dispositions = Dispositions({**fates, **{one.key: Disposition.SUMMARIZED for one in plain}})
     mark = prepared.make_mark(
         CompactionKind.EXTRACTION,
         # The schema decides what is kept, so no fact is required.

@@ -73,7 +73,8 @@ def test_with_room_every_must_keep_fact_is_restated(history):
     analysis = analyzed(history)
     fates = analysis.state.preserve("", 10**6, len).dispositions
 
-    for finding, fate in zip(analysis.facts, fates, strict=True):
+    for finding in analysis.facts:
+        fate = fates.of(finding.key)
         assert fate is Disposition.RESTATED or not finding.must_keep
 
 

@@ -33,17 +33,21 @@ def find_code(
     """Yields a unit for each listing that is not inside a fence."""
     if not languages:
         return
-    lines = TextLines(context.text, start, end)
-    hints = {line: HINT.match(line.removeprefix("\ufeff")) for line in lines.items}
+    forms = context.read_forms(start, end)
+    hints = {
+        form: HINT.match(form.removeprefix("\ufeff").removesuffix("\r")) for form in set(forms)
+    }
     if not any(hints.values()):
         return
-    kinds = "".join("H" if hints[line] else _classify_line(line) for line in lines.items)
+    lines = TextLines(context.text, start, end)
+    letters = {one: "H" if hints[one] else _classify_line(one.removesuffix("\r")) for one in hints}
+    kinds = "".join(map(letters.__getitem__, forms))
     for run in _LISTING.finditer(kinds):
         if "H" not in run[0]:
             continue
         rows = range(*run.span())
         listing = lines.items[rows.start : rows.stop]
-        found = (hint for line in listing if (hint := hints[line]))
+        found = filter(None, map(hints.__getitem__, forms[rows.start : rows.stop]))
         guesses = dict.fromkeys(name for hint in found for name in guess_languages(hint))
         allowed = [name for name in guesses if name in languages][:_MOST_GUESSES]
         sample = "\n".join(_strip_line_numbers(listing))[:_SAMPLE_CHARACTERS] + "\n"

@@ -8,9 +8,10 @@ from contextsage.analysis.folding.blocks import TextLines
 from contextsage.analysis.folding.code.detect import looks_like_code
 from contextsage.analysis.folding.context import FoldContext
 from contextsage.analysis.folding.logs.fold import FRAME, LogLines, fold_log
-from contextsage.analysis.folding.tables import is_header_of
+from contextsage.analysis.folding.tables import TableRows
 from contextsage.analysis.folding.thresholds import BULK_ITEMS
 from contextsage.analysis.text.log_templates import make_templater, zero_digits
+from contextsage.analysis.text.outline import Outline
 from contextsage.analysis.text.severity import COLOUR
 from contextsage.analysis.types import ContentKind, Unit
 
@@ -62,15 +63,16 @@ def find_logs(context: FoldContext, start: int, end: int) -> Iterator[Unit]:
     if context.text.count("\n", start, end) < _FEWEST_LINES - 1:
         return
     lines = TextLines(context.text, start, end)
-    plain, zeroed_lines = _strip_and_zero(lines)
+    plain, zeroed_lines = _strip_and_zero(context, lines)
     kinds = _classify_lines(zeroed_lines)
     if "E" not in kinds:  # most texts have no entry, and need no caches
         return
     log = LogLines(plain, zeroed_lines, kinds, make_templater())
+    tables = TableRows(plain)  # their rows can have a time too
     for run in _LOG.finditer(kinds):
         rows = range(*run.span())
         entries = run[0].count("E")
-        if entries + run[0].count("X") >= _FEWEST_LINES and not _is_table(plain, rows):
+        if entries + run[0].count("X") >= _FEWEST_LINES and not tables.is_under_header(rows.start):
             yield _make_log_unit(context, lines, log, rows)
 
 
@@ -80,7 +82,7 @@ def find_repetitions(context: FoldContext, start: int, end: int) -> Iterator[Uni
     if context.text.count("\n", start, end) < fewest - 1:
         return
     lines = TextLines(context.text, start, end)
-    plain, zeroed_lines = _strip_and_zero(lines)
+    plain, zeroed_lines = _strip_and_zero(context, lines)
     template_of = make_templater()
     templates = list(map(template_of, zeroed_lines))
     counts = Counter(templates)
@@ -152,19 +154,13 @@ def _classify_repetition(zeroed: str, template: str, counts: Mapping[str, int]) 
     return "S" if _SENTENCE.match(zeroed) else "O"
 
 
-def _strip_and_zero(lines: TextLines) -> tuple[list[str], list[str]]:
-    """Returns the lines without colour codes, and the same lines with their digits zeroed."""
-    text, plain = lines.text, lines.items
-    if "\x1b" in text or "\r" in text:
-        text = COLOUR.sub("", "\n".join(plain))
-        plain = text.split("\n")
-    return plain, zero_digits(text.removeprefix("\ufeff")).split("\n")
-
-
-def _is_table(lines: list[str], rows: range) -> bool:
-    """Tells whether `rows` have a table's header above them. Table rows can begin with a time."""
-    above = lines[max(0, rows.start - 2) : rows.start]
-    return any(is_header_of(header, lines[rows.start]) for header in above)
+def _strip_and_zero(context: FoldContext, lines: TextLines) -> tuple[list[str], list[str]]:
+    """Returns the lines without colour codes, and their forms."""
+    text = lines.text
+    if "\x1b" not in text and "\r" not in text and not text.startswith("\ufeff"):
+        return lines.items, context.read_forms(lines.start, lines.start + len(text))
+    text = COLOUR.sub("", "\n".join(lines.items))
+    return text.split("\n"), Outline.of(text.removeprefix("\ufeff")).coarse.forms
 
 
 def _make_log_unit(context: FoldContext, lines: TextLines, log: LogLines, rows: range) -> Unit:

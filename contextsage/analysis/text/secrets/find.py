@@ -5,11 +5,13 @@ digits. One pass finds all cues, and the slower rules then read only what stands
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import accumulate, compress, count
 
 from contextsage.analysis.text.alternation import any_of
 from contextsage.analysis.text.log_templates import zero_digits
+from contextsage.analysis.text.outline import Outline, OutlineOf
 from contextsage.analysis.text.secrets.commands import COMMAND_CUES, find_in_command
 from contextsage.analysis.text.secrets.keys import KEY_CUES, find_key
 from contextsage.analysis.text.secrets.labels import (
@@ -32,7 +34,7 @@ _CUES = sorted([*LABEL_CUES, *KEY_CUES, *COMMAND_CUES, *NUMBER_CUES], key=len, r
 # Each first letter is tried at each position, so the other scripts have a pattern of their own.
 _LATIN_CUE = re.compile(any_of(one for one in _CUES if one[0].isascii()))
 _OTHER_CUE = re.compile(any_of(one for one in _CUES if not one[0].isascii()))
-_SHORT_TEXT = 2_000
+_SHORT_TEXT, _LONG_TEXT = 2_000, 100_000
 _CONTEXT = 320
 
 Scanned = dict[str, Sequence[tuple[int, str]]]
@@ -40,14 +42,19 @@ Scanned = dict[str, Sequence[tuple[int, str]]]
 
 
 def find_secrets(
-    text: str, others: Container[str] = (), scanned: Scanned | None = None
+    text: str,
+    others: Container[str] = (),
+    scanned: Scanned | None = None,
+    outline_of: OutlineOf = Outline.of,
 ) -> list[Secret]:
     """Returns the secrets of `text`, in order and without overlaps.
 
     `others` are numbers that are known to be something else, and so need a label to count.
     Texts that share lines are read faster if they are given the same `scanned`.
     """
-    cues = _find_cues(text, {} if scanned is None else scanned)
+    scanned = {} if scanned is None else scanned
+    is_long = len(text) > _LONG_TEXT
+    cues = _find_outlined_cues(outline_of(text), scanned) if is_long else _find_cues(text, scanned)
     return merge_secrets(_read_cues(text, cues, others)) if cues else []
 
 
@@ -56,12 +63,23 @@ def mask_secrets(text: str) -> str:
     return replace_secrets(text, find_secrets(text))
 
 
+def _find_outlined_cues(outline: Outline, scanned: Scanned) -> list[tuple[int, str]]:
+    forms = list(outline.counts)
+    starts = list(accumulate((len(form) + 1 for form in forms), initial=0))
+    by_form: dict[str, list[tuple[int, str]]] = {}
+    for start, cue in _find_cues("\n".join(forms), scanned):
+        number = bisect_right(starts, start) - 1
+        by_form.setdefault(forms[number], []).append((start - starts[number], cue))
+    lines = outline.find_lines(by_form) if by_form else ()
+    return [(line + start, cue) for line, form in lines for start, cue in by_form[form]]
+
+
 def _find_cues(text: str, scanned: Scanned) -> list[tuple[int, str]]:
     flat = flatten_for_cues(text)
     if len(flat) <= _SHORT_TEXT:
         return _scan(flat)
-    # The distinct lines of a log or an array are few, and each is scanned once.
-    lines = flat.replace("}", "\n").split("\n")
+    # No cue spans these marks. A log or an array has few distinct parts between them.
+    lines = flat.replace("}", "\n").replace("=", "\n").split("\n")
     distinct = set(lines)
     scanned.update({line: _scan(line) or () for line in distinct.difference(scanned)})
     if not (cues := {line: its for line in distinct if (its := scanned[line])}):
