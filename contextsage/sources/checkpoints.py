@@ -17,13 +17,14 @@ from langgraph.pregel import Pregel
 
 from contextsage._util.workers import call_sync_or_async, stop_if_cancelled
 from contextsage.errors import CheckpointError
-from contextsage.formats.marks import PENDING_KEY, is_derived, mark_of
+from contextsage.formats.marks import PENDING_KEY, is_derived
 from contextsage.records import Compaction, Location
 from contextsage.sources import saver_internals
 from contextsage.sources.base import MessageSource, Pointer, Snapshot, translate_errors
 from contextsage.sources.decoding import share_decoding
 from contextsage.sources.kept_scan import KeptScan
 from contextsage.sources.listing import Listing, pointer_of, thread_of
+from contextsage.sources.run_labels import OWN_METADATA, contradicts, has_labels, list_filters
 from contextsage.sources.state import StateKeys, as_messages
 
 T = TypeVar("T")
@@ -35,10 +36,7 @@ PAGE_SIZE = 200
 _REMEMBERED_THREADS = 4_096
 
 _READ = "read the checkpointer"
-_NUMBER = re.compile(r"-?[0-9]{1,18}")
 _CHECKPOINT_ID = re.compile(r"[0-9a-f-]{14}6[0-9a-f-]{21}")  # a UUID of version 6
-_PLAIN_NAME = re.compile(r"\w+", re.ASCII)  # SQLite's saver reads other names as paths, or fails
-_OWN_METADATA = frozenset({"source", "step", "parents"})  # LangGraph writes these over a run's
 TRIGGER = "branch:to:"  # a channel of this name holds a value when its node is due
 
 _OTHER_KEY = (
@@ -90,11 +88,11 @@ class CheckpointSource(MessageSource):
         return set(named)
 
     def find_threads(self, labels: Mapping[str, str]) -> set[str]:
-        if not _OWN_METADATA.isdisjoint(labels):
+        if not OWN_METADATA.isdisjoint(labels):
             return set()
         # A saver may ignore a filter that it has no index for.
-        found = (one for wanted in _list_filters(labels) for one in self._list_all(None, wanted))
-        return {thread_of(one.config) for one in found if _has_labels(one.metadata, labels)}
+        found = (one for wanted in list_filters(labels) for one in self._list_all(None, wanted))
+        return {thread_of(one.config) for one in found if has_labels(one.metadata, labels)}
 
     def is_shared(self, thread_id: str, labels: Mapping[str, str]) -> bool:
         key = (thread_id, *sorted(labels.items()))
@@ -107,7 +105,7 @@ class CheckpointSource(MessageSource):
             checkpoint_id = pointer_of(saved.config).checkpoint_id or ""
             if checkpoint_id <= cleared:  # they come newest first, and never change
                 break
-            if _contradicts(saved, labels, self.messages_key):
+            if contradicts(saved, labels, self.messages_key):
                 return True
             newest = max(newest, checkpoint_id)
         if len(self._cleared) >= _REMEMBERED_THREADS:
@@ -295,30 +293,6 @@ class CheckpointSource(MessageSource):
             from contextsage.sources.deltas import build_replayer
 
             return build_replayer(self._saver, self.messages_key)
-
-
-def _list_filters(labels: Mapping[str, str]) -> list[dict[str, Any] | None]:
-    """One label narrows a search enough. It is text, but the run may have had a number."""
-    plain = [(name, value) for name, value in labels.items() if _PLAIN_NAME.fullmatch(name)]
-    if not plain:
-        return [None]
-    name, value = plain[0]
-    return [{name: one} for one in (value, *([int(value)] if _NUMBER.fullmatch(value) else []))]
-
-
-def _contradicts(saved: CheckpointTuple, labels: Mapping[str, str], messages_key: str) -> bool:
-    """Tells whether the run, or one that made a summary, had another value for a label."""
-    run: Mapping[str, Any] = {k: v for k, v in saved.metadata.items() if k not in _OWN_METADATA}
-    marks = map(mark_of, as_messages(saved.checkpoint["channel_values"].get(messages_key)))
-    return any(
-        str(values.get(name, value)) != value
-        for values in (run, *(mark.labels for mark in marks if mark))
-        for name, value in labels.items()
-    )
-
-
-def _has_labels(metadata: Mapping[str, Any], labels: Mapping[str, str]) -> bool:
-    return all(name in metadata and str(metadata[name]) == labels[name] for name in labels)
 
 
 def _config(**fields: str | None) -> RunnableConfig:

@@ -50,7 +50,8 @@ def is_undecoded(listed: CheckpointTuple, messages_key: str) -> bool:
     """Says whether a listed checkpoint has its messages as JSON, as those of `RedisSaver` do."""
     values = listed.checkpoint["channel_values"]
     histories = values.get(messages_key), (values.get(PENDING_KEY) or {}).get("messages")
-    return any(isinstance(one, dict) for its in histories if isinstance(its, list) for one in its)
+    kinds = (kind for its in histories if isinstance(its, list) for kind in set(map(type, its)))
+    return any(issubclass(kind, dict) for kind in kinds)
 
 
 def decode_namespace(listed: str) -> str:
