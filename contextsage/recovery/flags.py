@@ -9,6 +9,7 @@ from contextsage.analysis.types import Flag, Span
 from contextsage.pipeline.check import can_check
 from contextsage.records import CheckerKind, Compaction, CompactionKind, Finding, FindingKind
 from contextsage.recovery.reader import ThreadReader
+from contextsage.recovery.reading import passages_of
 from contextsage.recovery.results import Recovered
 
 RULE_KINDS = frozenset(FindingKind) - {FindingKind.CLAIM, FindingKind.CONSENT}
@@ -75,8 +76,8 @@ def _apply_rules(
         return None
     replaced = [one.message for one in reader.read_replaced(record)]
     older = [one.message for one in lineage if one.source.summary_id != record.summary_id]
-    if None in (*replaced, *older):
+    if not (all(replaced) and all(older)):
         return None
     analysis = Analyzer().analyze(read_passages(filter(None, replaced)))
-    evidence = analysis.gather_evidence(read_passages(filter(None, older)))
+    evidence = analysis.gather_evidence(passages_of(reader, list(filter(None, older))))
     return [one.move(narrative[0]) for one in apply_rules(text[slice(*narrative)], evidence)]

@@ -2,10 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 
+from langchain_core.messages import BaseMessage
+
+from contextsage.analysis.passages import read_passages
+from contextsage.analysis.types import Passage
 from contextsage.lineage import ThreadRecords
 from contextsage.recovery.locate import Wanted
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import Recovered
+from contextsage.sources.histories import count_shared
 
 
 class Reading(ThreadReader):
@@ -21,6 +26,7 @@ class Reading(ThreadReader):
         self._records: tuple[Hashable, ThreadRecords] | None = None
         # A result holds its source, so no other object can come to have that identity.
         self._found: dict[int, Recovered] = {}
+        self._passages: tuple[Sequence[BaseMessage], Sequence[Passage]] = (), ()
 
     @classmethod
     def of(cls, reader: ThreadReader) -> "Reading":
@@ -42,3 +48,12 @@ class Reading(ThreadReader):
         self._found |= {id(one.source): one for one in results if one.message is not None}
         rest = iter(results)
         return [found or next(rest) for found in known]
+
+
+def passages_of(reader: ThreadReader | None, messages: Sequence[BaseMessage]) -> Sequence[Passage]:
+    """Reads the messages as passages. A `Reading` has them already if its last ones began so."""
+    if not isinstance(reader, Reading):
+        return read_passages(messages)
+    if count_shared(reader._passages[0], messages) < len(messages):
+        reader._passages = messages, read_passages(messages)
+    return reader._passages[1][: len(messages)]

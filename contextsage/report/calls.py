@@ -123,10 +123,11 @@ class Calls:
 
     def passing(self, value: str) -> list[Call]:
         """Lists the calls that have the whole value in an argument."""
-        return [self.all[index] for index, _ in self._haystack.find(value.removeprefix("#"))]
+        return [self.all[index] for index, _ in self.haystack.find(value.removeprefix("#"))]
 
     @cached_property
-    def _haystack(self) -> Haystack:
+    def haystack(self) -> Haystack:
+        """Holds the values that each call passed, in order."""
         return Haystack(
             [
                 "\n".join(text for one in call.fields for text in (one.text, *one.invented))

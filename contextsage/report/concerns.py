@@ -170,7 +170,7 @@ def list_findings(conversation: Conversation) -> list[tuple[Step, Finding]]:
         if step.record.finding_count is None and step.record.unsourced_facts:
             found += (
                 (step, _as_finding(step, fact, fact.summary_span))
-                for fact in conversation.read_details(step).facts
+                for fact in conversation.read_notable_facts(step)
                 if fact.summary_span
             )
     return found
@@ -229,8 +229,8 @@ def _describe_finding(conversation: Conversation, step: Step, finding: Finding) 
 
 def _describe_loss(conversation: Conversation, step: Step) -> Loss:
     lost = [
-        Lost(fact.fact_id, fact.kind, _spell(conversation, step, fact))
-        for fact in conversation.read_details(step).facts
+        Lost(fact.fact_id, fact.kind, conversation.spell(fact))
+        for fact in conversation.read_notable_facts(step)
         if fact.must_keep and fact.disposition is Disposition.DROPPED
     ]
     return _make_loss(conversation, step, lost)
@@ -244,19 +244,6 @@ def _make_loss(conversation: Conversation, step: Step, lost: list[Lost]) -> Loss
     lost.sort(key=lambda one: (one.kind is FactKind.VALUE, one.is_reworded))
     record = step.record
     return Loss(record.thread_id, record.summary_id, step.name, record.kind, lost)
-
-
-def _spell(conversation: Conversation, step: Step, fact: Fact) -> str:
-    """A fact that was carried over has its words in the messages of an earlier compaction."""
-    if not conversation.has_content:
-        return ""
-    mentions = fact.mentions or [
-        mention
-        for trace in conversation.store.trace(fact.fact_id, step.record.thread_id, limit=1)
-        for mention in trace.mentions
-    ]
-    places = filter(None, map(conversation.locate, mentions))
-    return next((place.words for place in places if place.words), "")
 
 
 def _as_finding(step: Step, fact: Fact, span: tuple[int, int]) -> Finding:

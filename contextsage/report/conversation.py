@@ -1,17 +1,18 @@
 """Reads a thread as one numbered conversation, with each compaction in its place."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from contextsage.analysis.passages import read_passages
+from contextsage._util.workers import stop_if_cancelled
 from contextsage.errors import NotFoundError
 from contextsage.formats.messages import RENDERING_VERSION, render
 from contextsage.lineage import ThreadRecords, is_detached
 from contextsage.pipeline.compose import narrative_span
-from contextsage.records import Compaction, CompactionKind, Finding, Location, Mention, Source
+from contextsage.records import Compaction, CompactionKind, Fact, Finding, Location, Mention, Source
 from contextsage.recovery.api import Recovery, read_thread, reader_of
 from contextsage.recovery.locate import Wanted
+from contextsage.recovery.reading import passages_of
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.report.messages import Message, Veil
 from contextsage.report.quoting import Haystack, Quote, quote_around
@@ -68,7 +69,8 @@ class Conversation:
         self.steps = build_timeline(history)
         self.findings: Sequence[Finding] = store.findings(self.thread_id)
         everything = [*said, *aside]
-        passages = read_passages(one.message for one in everything if one.message)
+        shown = [one.message for one in everything if one.message]
+        passages = passages_of(reader_of(recovery) if recovery else None, shown)
         self.veil, unread = Veil(passages), iter(passages)
         self.messages = [
             Message(
@@ -83,7 +85,8 @@ class Conversation:
         self.by_source: dict[tuple[str, int], Message] = {}
         """The key is the ID of a compaction that has the message as a source, and its position."""
         self._summaries: dict[Step, SummaryText] = {}
-        self._details: dict[Step, Compaction] = {}
+        self._notable: dict[Step, Sequence[Fact]] = {}
+        self._spellings: dict[str, str] = {}
         self._name_tools()
         self._place_steps()
         replaced = (one.number for one in self.main_line if one.replaced_by)
@@ -119,11 +122,43 @@ class Conversation:
         speaker = message.speaker if mention.role is message.found.source.role else mention.role
         return Place(message, speaker, (mention.start, mention.end), text)
 
-    def read_details(self, step: Step) -> Compaction:
-        """Returns a step's record with its must-keep and unsourced facts."""
-        if step not in self._details:
-            self._details[step] = self.store.compaction(step.record.summary_id, self.thread_id)
-        return self._details[step]
+    def read_facts(self) -> Iterator[tuple[Step, list[tuple[Fact, list[Place]]]]]:
+        """Yields each step's facts with their places, and keeps what the next two methods need."""
+        earliest: dict[str, tuple[int, str]] = {}
+        for step in self.steps.values():
+            stop_if_cancelled()
+            facts = self.store.facts(step.record.summary_id, self.thread_id)
+            self._notable[step] = [one for one in facts if one.must_keep or one.summary_span]
+            located = [(fact, list[Place]()) for fact in facts]
+            for fact, places in located:
+                for mention in fact.mentions:
+                    places += filter(None, [place := self.locate(mention)])
+                    known = earliest.get(fact.fact_id)
+                    if place and place.words and (not known or mention.ordinal < known[0]):
+                        earliest[fact.fact_id] = mention.ordinal, place.words
+            yield step, located
+        wanted = (one.fact_id for its in self._notable.values() for one in its)
+        self._spellings |= {one: earliest[one][1] for one in wanted if one in earliest}
+
+    def read_notable_facts(self, step: Step) -> Sequence[Fact]:
+        """Returns a step's must-keep and unsourced facts."""
+        if step not in self._notable:
+            record = self.store.compaction(step.record.summary_id, self.thread_id)
+            self._notable[step] = record.facts
+        return self._notable[step]
+
+    def spell(self, fact: Fact) -> str:
+        """Gives a fact's words. One that was carried over has them in an earlier step's sources."""
+        if fact.mentions or not self.has_content:
+            return self._find_words(fact.mentions)
+        if fact.fact_id not in self._spellings:
+            traces = self.store.trace(fact.fact_id, self.thread_id, limit=1)
+            self._spellings[fact.fact_id] = self._find_words(traces[0].mentions if traces else ())
+        return self._spellings[fact.fact_id]
+
+    def _find_words(self, mentions: Iterable[Mention]) -> str:
+        places = filter(None, map(self.locate, mentions))
+        return next((place.words for place in places if place.words), "")
 
     def read_summary(self, step: Step) -> SummaryText:
         """Returns the message that a step made."""

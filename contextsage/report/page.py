@@ -88,6 +88,8 @@ def render_report(
     conversation = read_conversation(store, name, recovery)
     values, compared = Values(conversation), _choose_compared(conversation)
     calls = Calls(conversation, read_activity(recovery, name)) if recovery else None
+    for haystack in (conversation.haystack, calls.haystack) if calls else ():
+        haystack.expect(value.text for value in values.all)
     renderer = load_renderer(__package__, "report.js")
     return renderer.render(
         "report.html",

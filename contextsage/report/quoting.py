@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from contextsage.analysis.scan.tokens import find_whole
 from contextsage.analysis.text.secrets.spans import lower_in_place
@@ -13,6 +13,7 @@ Quote = list[tuple[str, bool]]
 """Lists the pieces of a passage, each with whether it is highlighted."""
 
 _IN_A_TIME = re.compile(r"(?<=\d:)\d")
+_RUN = re.compile("[a-z0-9]+")  # those of a whole value are whole in the text too
 _REACH = 110
 _LONGEST_PASSAGE = 600
 _NEIGHBOURS = 8  # enough to tell whether a value is part of a longer one
@@ -64,11 +65,25 @@ class Haystack:
     def __init__(self, texts: Sequence[str]) -> None:
         self._whole = lower_in_place("\n".join(texts))
         self._starts = list(accumulate((len(text) + 1 for text in texts), initial=0))
+        self._extents: dict[str, tuple[int, int]] = {}
+        """Gives, for a run of letters and digits, the first text that has it and the last."""
+
+    def expect(self, values: Iterable[str]) -> None:
+        """Notes in one pass where the values can be, so that `find` need not read every text."""
+        wanted = {run for value in values for run in _RUN.findall(lower_in_place(value))}
+        for index, (start, end) in enumerate(pairwise(self._starts)):
+            for run in wanted.intersection(_RUN.findall(self._whole, start, end)):
+                self._extents[run] = self._extents.get(run, (index,))[0], index
+        self._extents |= dict.fromkeys(wanted - self._extents.keys(), (0, -1))
 
     def find(self, value: str, before: int | None = None) -> Iterator[tuple[int, Span]]:
         """Yields the index of each text that has the whole value, in any case, and its span."""
-        whole, starts, at, value = self._whole, self._starts, 0, lower_in_place(value)
-        limit = starts[-1 if before is None else before]
+        whole, starts, value = self._whole, self._starts, lower_in_place(value)
+        at, limit = 0, starts[-1 if before is None else before]
+        # A value with a line break may reach from one text into the next.
+        for run in _RUN.findall(value) if self._extents and "\n" not in value else ():
+            if extent := self._extents.get(run):
+                at, limit = max(at, starts[extent[0]]), min(limit, starts[extent[1] + 1])
         while value and (at := whole.find(value, at, limit)) >= 0:
             left, end = max(at - _NEIGHBOURS, 0), at + len(value)
             is_whole = find_whole(whole[left : end + _NEIGHBOURS], value) == at - left

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from contextsage._util.workers import stop_if_cancelled
 from contextsage.analysis.calls.edits import list_edited_files
 from contextsage.analysis.calls.effects import Effect, judge_effect
 from contextsage.analysis.scan.tokens import find_whole
@@ -185,11 +184,9 @@ class Values:
         """Lists what each compaction dropped although its record does not say so."""
         self._by_text: dict[str, Value] = {}
         self._held: dict[Step, list[Value]] = {}
-        steps = list(conversation.steps.values())
-        for step, summary in zip(steps, conversation.read_summaries(steps), strict=True):
-            stop_if_cancelled()
-            facts = conversation.store.facts(step.record.summary_id, conversation.thread_id)
-            recorded = [self._add(step, fact, summary.text) for fact in facts]
+        summaries = conversation.read_summaries(conversation.steps.values())
+        for (step, facts), summary in zip(conversation.read_facts(), summaries, strict=True):
+            recorded = [self._add(step, fact, places, summary.text) for fact, places in facts]
             carried = list(self._follow_untracked(step, summary))
             gone = [one for one in carried if one.fates[step] == Disposition.DROPPED]
             self.dropped_unrecorded[step] = gone
@@ -221,8 +218,7 @@ class Values:
                 tallies[step][value.counts_as(step)] += 1
         return tallies
 
-    def _add(self, step: Step, fact: Fact, summary: str) -> Value:
-        places = list(filter(None, map(self.conversation.locate, fact.mentions)))
+    def _add(self, step: Step, fact: Fact, places: list[Place], summary: str) -> Value:
         span = fact.summary_span
         text = summary[slice(*span)] if span else next((p.words for p in places if p.words), "")
         # A secret's mask, and the one value that stands for a change, do not identify their fact.

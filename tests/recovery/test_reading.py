@@ -13,6 +13,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from contextsage import ContextSageError, ProvenanceStore, Recovery
 from contextsage.recovery.reading import Reading
 from contextsage.report import render_report
+from contextsage.report.concerns import list_concerns
+from contextsage.report.conversation import read_conversation
+from contextsage.report.values import Values
 from contextsage.sources import decoding
 from tests.ingest import producers
 from tests.recovery.rig import Driver, Rig, drop_checkpoints, kinds_of, tamper
@@ -146,6 +149,26 @@ def test_a_message_changed_in_one_checkpoint_is_seen_among_its_true_copies(store
 
     assert kinds_of(rig.recovery.verify("t")) == ["altered"]
     assert "Changed since they were recorded" in render_report(store, "t", rig.recovery)
+
+
+def test_the_losses_are_the_same_once_all_the_facts_were_read(store, monkeypatch):
+    rig = Rig(Driver(), store, InMemorySaver(), fact_budget=100)
+    for number in range(10):
+        rig.send(
+            [HumanMessage(f"Never ship order ORD-{number}771 by air."), *order_turn(number)[:-1]]
+        )
+    plain, prepared = (read_conversation(store, "t", rig.recovery) for _ in range(2))
+    expected = list_concerns(plain)
+    Values(prepared)
+
+    with monkeypatch.context() as patch:
+        for name in ("compaction", "trace"):
+            patch.delattr(ProvenanceStore, name)
+        assert list_concerns(prepared) == expected
+
+    carried = (one for step in plain.steps.values() for one in plain.read_notable_facts(step))
+    words = {one.fact_id: one.words for loss in expected.losses for one in loss.lost}
+    assert any(words.get(one.fact_id) for one in carried if not one.mentions)
 
 
 def test_a_reading_sees_the_records_that_were_made_since_it_began(store):

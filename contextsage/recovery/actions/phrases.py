@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from contextsage.analysis.calls.effects import split_name
@@ -19,10 +21,12 @@ _CURRENCIES = frozenset([*"$€£¥₹₩￥円元", *_CURRENCY_WORDS.split()])
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"[^\W{_UNSPACED}]"
 _END = rf"(?![-.@+]?{_LETTER})"
+_NUMBER = re.compile(
+    r"(?:(?<![\w)])-)?(?:[1-9]\d{0,2}(?:,\d{3}){1,6}|0|[1-9]\d{0,30})(?:\.\d{1,30})?"
+)
 # `ORD-1` is no word of `ORD-1-B`, but a path's parts are words, and so is a timestamp's date.
 _WORD = re.compile(
-    rf"(?P<number>(?:(?<![\w)])-)?(?:[1-9]\d{{0,2}}(?:,\d{{3}}){{1,6}}|0|[1-9]\d{{0,30}})"
-    rf"(?:\.\d{{1,30}})?{_END})"
+    rf"{_NUMBER.pattern}{_END}"
     rf"|\d{{4}}-\d\d-\d\d(?=T\d)|{_LETTER}++(?:[-.@+]{_LETTER}++)*+|[$€£¥₹₩￥{_UNSPACED}]"
 )
 _COMMON_NUMBER = re.compile(r"-?(?:\d{1,3}|[1-9]\d?0+|\d\.\d)")
@@ -32,6 +36,7 @@ _SENTENCE_START = re.compile(r"(?:\A|[.!?\n])[\s*#>-]*\Z")
 _NAME_MARK, _DATE_MARK = "^", "@"
 _LONGEST_DATE = 30
 _REACH = 8
+_REMEMBERED_WORDS = 10_000
 
 
 class Spellings(NamedTuple):
@@ -47,18 +52,18 @@ def spell(key: str, value: object) -> Spellings:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return Spellings()
     text = str(value)
-    found = list(_WORD.finditer(text)) if len(text) <= MAX_VALUE_CHARACTERS else []
+    found = _WORD.findall(text) if len(text) <= MAX_VALUE_CHARACTERS else []
     words = tuple(map(_read_word, found))
     if not words or len(words) > MAX_VALUE_WORDS or words in (("0",), ("1",)):
         return Spellings()
     labelled = [one for label in split_name(key)[-1:] for one in ((label, *words), (*words, label))]
-    if len(words) == 1 and found[0]["number"]:
+    if len(words) == 1 and _NUMBER.fullmatch(found[0]):
         is_money = is_about_money(key) or not _ROUND_NUMBER.fullmatch(words[0])
         priced = [(_CURRENCY, *words), (*words, _CURRENCY)] if is_money else []
         if _COMMON_NUMBER.fullmatch(words[0]):
             return Spellings((*priced, *labelled))
-    elif len(words) == 1 and found[0][0].isalpha():
-        name = [(_NAME_MARK + found[0][0],)] if _is_capitalized(found[0][0]) else []
+    elif len(words) == 1 and found[0].isalpha():
+        name = [(_NAME_MARK + found[0],)] if _is_capitalized(found[0]) else []
         return Spellings((*name, *labelled))
     elif len(words) == 2 and text.isascii() and text.islower() and text.replace(" ", "").isalpha():
         return Spellings(tuple(labelled))
@@ -75,6 +80,8 @@ class PhraseFinder:
             for word in phrase:
                 node = node.setdefault(word, {})
             node[None] = phrase
+        self._names = {one[1:] for one in self._tree if one and one.startswith(_NAME_MARK)}
+        self._read_word = lru_cache(_REMEMBERED_WORDS)(_read_word)
 
     def find(self, text: str) -> Iterator[Phrase]:
         """Yields the wanted phrases that `text` holds, some more than once."""
@@ -84,13 +91,18 @@ class PhraseFinder:
         if dates := self._tree.get(_DATE_MARK):
             said = (day for one in find_moments(text) if one.is_certain for day in one.days)
             yield from (dates[day][None] for day in map(_write_day, said) if day in dates)
-        begun: list[dict[str | None, Any]] = []
-        for found in _WORD.finditer(text):
-            word = _read_word(found)
-            begun = [node[word] for node in (*begun, self._tree) if word in node]
-            yield from (node[None] for node in begun if None in node)
-            if (name := self._tree.get(_NAME_MARK + found[0])) and _is_name(text, found):
-                yield name[None]
+        written = _WORD.findall(text)
+        words = [*map(self._read_word, written), ""]  # no phrase goes on past the end
+        for at in compress(count(), map(self._tree.__contains__, words)):
+            node = self._tree
+            while node := node.get(words[at], {}):
+                at += 1
+                if None in node:
+                    yield node[None]
+        if not self._names.isdisjoint(written):
+            for found in _WORD.finditer(text):
+                if found[0] in self._names and _is_name(text, found):
+                    yield self._tree[_NAME_MARK + found[0]][None]
 
 
 def _spell_date(text: str) -> Iterator[Phrase]:
@@ -106,11 +118,11 @@ def _write_day(day: Day) -> str:
     return "-".join(map(str, day))
 
 
-def _read_word(found: re.Match[str]) -> str:
-    if number := found["number"]:
-        number = number.replace(",", "")
+def _read_word(written: str) -> str:
+    if _NUMBER.fullmatch(written):
+        number = written.replace(",", "")
         return number.rstrip("0").removesuffix(".") if "." in number else number
-    word = found[0].casefold()
+    word = written.casefold()
     return _CURRENCY if word in _CURRENCIES else word
 
 

@@ -39,6 +39,7 @@ class Timeline:
         """Lists the histories that follow a removal, or a checkpoint that is lost."""
         self._distinct: dict[tuple[str | None, bytes], BaseMessage] = {}
         self._count = 0
+        self._read_marks = HistoryMap(mark_of)
         self._share = HistoryMap(lambda one: self._distinct.setdefault(_identify(one), one))
         archived = [one for its in sources if its.is_fallback for one in its.scan(thread_id)]
         # The archive fills the gaps of the first source: the checkpoints, if there are any.
@@ -112,7 +113,16 @@ class Timeline:
         ]
 
     def _shrink(self, snapshot: Snapshot) -> Snapshot:
-        return snapshot._replace(messages=self._share(_order_as_made(snapshot)), pending={})
+        return snapshot._replace(messages=self._share(self._order_as_made(snapshot)), pending={})
+
+    def _order_as_made(self, snapshot: Snapshot) -> list[BaseMessage]:
+        messages = list(snapshot.without_copies)
+        said = (at for at, one in enumerate(messages) if role_of(one) is not Role.SYSTEM)
+        if (first := next(said, None)) is not None and role_of(messages[first]) is Role.SUMMARY:
+            [mark] = self._read_marks([messages[first]])
+            messages.insert(first + (mark.kept if mark else 0), messages.pop(first))
+        waiting = snapshot.pending.get("messages")
+        return _insert_before_reply(messages, waiting) if waiting else messages
 
 
 def _identify(message: BaseMessage) -> tuple[str | None, bytes]:
@@ -130,16 +140,6 @@ def _fill_gaps(ordered: Sequence[Snapshot], archived: Sequence[Snapshot]) -> lis
             parent = filled[-1].pointer
         filled.append(snapshot._replace(parent=parent))
     return [*filled, *waiting]
-
-
-def _order_as_made(snapshot: Snapshot) -> list[BaseMessage]:
-    messages = list(snapshot.without_copies)
-    first = next((at for at, one in enumerate(messages) if role_of(one) is not Role.SYSTEM), None)
-    if first is not None and role_of(summary := messages[first]) is Role.SUMMARY:
-        mark = mark_of(summary)
-        messages.insert(first + (mark.kept if mark else 0), messages.pop(first))
-    waiting = snapshot.pending.get("messages")
-    return _insert_before_reply(messages, waiting) if waiting else messages
 
 
 def _insert_before_reply(
