@@ -1,8 +1,10 @@
-"""Names the model that `make test-models` uses. As a script, it downloads that model."""
+"""Names the models that `make test-models` uses. As a script, it downloads them."""
 
-from contextsage.pipeline.checkers.backends.entailment import load_entailment_model
+from contextsage._util.local_models import load_classifier
+from contextsage.search.rerankers import DEFAULT_RERANKER
 
 MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 if __name__ == "__main__":
-    load_entailment_model(MODEL)
+    load_classifier(MODEL)
+    load_classifier(DEFAULT_RERANKER)

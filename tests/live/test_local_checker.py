@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from benchmarks.findings import measure
 from contextsage import Checker
 from contextsage._util.steps import run
-from contextsage.pipeline.checkers.backends.entailment import load_entailment_model
+from contextsage.pipeline.checkers.backends.entailment import EntailmentModel
 from tests.live.entailment_model import MODEL
 from tests.pipeline.conftest import check, check_steps, mode  # noqa: F401
 from tests.support import call, order_turns
@@ -99,9 +99,7 @@ def test_a_model_that_cannot_be_loaded_is_not_run(tmp_path, caplog):
 
 
 def test_long_and_broken_text_is_scored():
-    score = load_entailment_model(MODEL).score(
-        "\ud800 The door is open. " * 500, "The door is shut."
-    )
+    score = EntailmentModel(MODEL).score("\ud800 The door is open. " * 500, "The door is shut.")
     assert score.contradiction > score.support
 
 

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 from contextsage._util.arguments import check_count
+from contextsage._util.local_models import choose_local_model
 from contextsage.errors import ConfigurationError
 from contextsage.pipeline.chat_models import ChatModel, find_chat_model, load_chat_model
 from contextsage.pipeline.checkers.backends.function import FunctionBackend
@@ -40,8 +41,8 @@ CheckerLike = Checker | str | ChatModel | CheckFn
 def make_backend(settings: Checker) -> Backend:
     """Makes the backend that the settings name, without loading a local model."""
     using = settings.using
-    if isinstance(using, str) and using.partition(":")[0] == "local":
-        return LocalBackend(DEFAULT_LOCAL_MODEL if using == "local" else using.partition(":")[2])
+    if name := choose_local_model("checker", using, DEFAULT_LOCAL_MODEL):
+        return LocalBackend(name)
     if isinstance(using, str) or find_chat_model(using):
         return JudgeBackend(load_chat_model(using, "checker"))
     if not callable(using):

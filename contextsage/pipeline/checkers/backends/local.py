@@ -5,14 +5,12 @@ does not know that a later message overrides an earlier one. The code here makes
 """
 
 from collections.abc import Iterator, Sequence
-from importlib.util import find_spec
 
 from contextsage._util.steps import Steps
 from contextsage.analysis.scan.tokens import find_identifiers
 from contextsage.analysis.text.brevity import flatten
 from contextsage.analysis.text.sentences import split_sentences
-from contextsage.errors import ConfigurationError
-from contextsage.pipeline.checkers.backends.entailment import EntailmentModel, load_entailment_model
+from contextsage.pipeline.checkers.backends.entailment import EntailmentModel
 from contextsage.pipeline.checkers.consent import find_wishes
 from contextsage.pipeline.checkers.evidence import is_prose
 from contextsage.pipeline.checkers.outcomes import find_outcomes, find_reports, find_topic
@@ -45,18 +43,11 @@ class LocalBackend:
     appetite = Appetite(claims=1, characters=900, prose_only=True)
 
     def __init__(self, name: str) -> None:
-        if not name:
-            raise ConfigurationError('checker "local:" needs the name or the folder of a model')
-        if missing := [one for one in ("torch", "transformers") if not find_spec(one)]:
-            raise ConfigurationError(
-                f"a local checker needs {' and '.join(missing)}: "
-                "install ContextSage with its `models` extra"
-            )
         self._name = name
         self.model_name: str | None = name
 
     def judge(self, claims: Sequence[Claim]) -> Steps[list[Judgement]]:
-        return detach(lambda: [_judge(load_entailment_model(self._name), one) for one in claims])
+        return detach(lambda: [_judge(EntailmentModel(self._name), one) for one in claims])
 
 
 def _judge(model: EntailmentModel, claim: Claim) -> Judgement:
