@@ -56,7 +56,7 @@ class AskingModel(FixedModel):
 class Session:
     """Runs one thread of an agent that has the recall tool."""
 
-    def __init__(self, store: ProvenanceStore) -> None:
+    def __init__(self, store: ProvenanceStore, reranker: str | None = None) -> None:
         self.thread_id, self._model, saver = uuid.uuid4().hex, AskingModel(), InMemorySaver()
         self.recovery = Recovery(store, saver)
         middleware = IntelligentSummarizationMiddleware(
@@ -67,7 +67,10 @@ class Session:
             provenance_store=store,
         )
         self._agent = create_agent(
-            self._model, [self.recovery.as_tool()], middleware=[middleware], checkpointer=saver
+            self._model,
+            [self.recovery.as_tool(reranker=reranker)],
+            middleware=[middleware],
+            checkpointer=saver,
         )
 
     def run(

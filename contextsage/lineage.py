@@ -165,6 +165,11 @@ class ThreadRecords:
                 known |= its
         return unrelated[::-1]
 
+    def is_one_line(self, namespace: str, live_ids: Container[str | None]) -> bool:
+        """Tells whether ordinals order all messages, and every summary leads to a live one."""
+        tips = (one for one in self._list_tips(namespace) if one.kind is CompactionKind.SUMMARY)
+        return all(one.summary_id in live_ids for one in tips) and not any(map(_ends_epoch, self))
+
     def _list_descriptions(self, live: Source) -> Iterator[tuple[Source, Compaction]]:
         for source in self._replaced.get(live.digest, ()):
             record = self.by_id[source.summary_id or ""]
@@ -205,9 +210,12 @@ class ThreadRecords:
                 yield epoch, source
             elif record.summary_id not in opened:
                 opened.add(record.summary_id)
-                foreign = record.trigger_reason is TriggerReason.UNKNOWN and not is_detached(record)
-                foreign &= record.location is not Location.LOG  # which numbers all its messages
-                stack.append((iter(self.list_parts(record)), foreign))
+                stack.append((iter(self.list_parts(record)), _ends_epoch(record)))
+
+
+def _ends_epoch(record: Compaction) -> bool:
+    is_foreign = record.trigger_reason is TriggerReason.UNKNOWN and not is_detached(record)
+    return is_foreign and record.location is not Location.LOG  # which numbers all its messages
 
 
 def is_detached(record: Compaction) -> bool:

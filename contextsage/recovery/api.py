@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 from langgraph.store.base import BaseStore
 
 from contextsage._util.arguments import check_count
+from contextsage._util.bounded_cache import BoundedCache
 from contextsage._util.workers import async_twin, call_on_loop, stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.errors import CheckpointError, ConfigurationError
@@ -26,6 +27,7 @@ from contextsage.records import (
     Head,
     LabelErasure,
     Location,
+    Page,
     Problem,
     Pruning,
     Verification,
@@ -35,13 +37,16 @@ from contextsage.recovery.actions.trail import Trail
 from contextsage.recovery.context import read_context
 from contextsage.recovery.erase import find_unrecorded, make_eraser, prune_unrecorded
 from contextsage.recovery.explain import explain_summary
-from contextsage.recovery.logged import read_logged_context, unfold_unrecorded
+from contextsage.recovery.logged import read_logged_context, read_unfolded
+from contextsage.recovery.memory import remember
+from contextsage.recovery.pages import Pager
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
 from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered
-from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, quote_mentions, search_transcript
+from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, quote_mentions, search_thread
 from contextsage.recovery.verify import verify_threads
 from contextsage.search.query import check_query
+from contextsage.search.rerankers import RerankerLike, choose_reranker
 from contextsage.sources.archive import Archive
 from contextsage.sources.base import MessageSource, Pointer
 from contextsage.sources.checkpointers import Checkpointer, open_checkpointer
@@ -63,7 +68,8 @@ class Recovery:
     """Gets back the messages that compactions replaced, each checked against its record.
 
     Each method has an async twin whose name begins with `a`, and which does its work in a worker
-    thread. Threads may share one instance.
+    thread. Threads may share one instance. It keeps in memory what `search`, the recall tool and
+    the pages of a transcript have read, so keep it for as long as those are repeated.
 
     Args:
         store: The store that the compactions were recorded in. With a scoped one, only the
@@ -96,7 +102,7 @@ class Recovery:
             *filter(None, [self._logs]),
         ]
         self._store, self._reader = store, ThreadReader(store, sources)
-        self._lane = store.location
+        self._lane, self._cache = store.location, BoundedCache()
 
     def messages(
         self, summary_id: str, thread_id: ThreadId | None = None, *, lineage: bool = False
@@ -117,25 +123,46 @@ class Recovery:
         return quote_mentions(self._reader, text, id_text(thread_id))
 
     def transcript(
-        self, thread_id: ThreadId, *, checkpoint_id: str | None = None, checkpoint_ns: str = ""
-    ) -> list[Recovered]:
-        """Returns the conversation as if it had never been compacted.
+        self,
+        thread_id: ThreadId,
+        *,
+        checkpoint_id: str | None = None,
+        checkpoint_ns: str = "",
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[Recovered]:
+        """Returns the conversation as if it had never been compacted, in the order said.
 
         It follows the one branch that leads to `checkpoint_id`, by default the latest checkpoint.
         A subgraph, or an agent called from a tool, has the `checkpoint_ns` that its records name.
+        With a `limit` it returns the newest messages, and `next_cursor` leads to those before them.
         """
-        return read_thread(self, id_text(thread_id), Pointer(checkpoint_ns, checkpoint_id))[1]
+        name, pointer = id_text(thread_id), Pointer(checkpoint_ns, checkpoint_id)
+        if limit is None and cursor is None:
+            return Page(read_thread(self, name, pointer)[1])
+        pager = Pager(name, pointer, limit, cursor)
+        with remember(self._cache, self._reader, name, checkpoint_ns) as reader:
+            return pager.read(reader)
 
     def search(
-        self, thread_id: ThreadId, query: str, *, limit: int = DEFAULT_SEARCH_LIMIT
+        self,
+        thread_id: ThreadId,
+        query: str,
+        *,
+        limit: int = DEFAULT_SEARCH_LIMIT,
+        reranker: RerankerLike | None = None,
     ) -> list[Excerpt]:
         """Returns an excerpt of each of the transcript's messages that match best, best first.
 
-        The query is plain words, in any order. Quotes and operators in it mean nothing.
+        The query is plain words, in any order. Quotes and operators in it mean nothing. A
+        `reranker` orders the best matches by meaning: "local", "local:MODEL", or a function of the
+        query and a list of passages that returns a score for each.
         """
         check_query(query)
         check_count("limit", limit)
-        return search_transcript(self.transcript(thread_id), query, limit)
+        score_passages = choose_reranker(reranker)
+        with remember(self._cache, self._reader, id_text(thread_id)) as reader:
+            return search_thread(reader, query, limit, score_passages)
 
     def explain(
         self,
@@ -178,13 +205,20 @@ class Recovery:
         logged = read_logged_context(*where)
         return read_context(*where) if logged is None else logged
 
-    def as_tool(self, *, name: str = "recall", max_tokens: int = DEFAULT_RECALL_TOKENS) -> BaseTool:
+    def as_tool(
+        self,
+        *,
+        name: str = "recall",
+        max_tokens: int = DEFAULT_RECALL_TOKENS,
+        reranker: RerankerLike | None = None,
+    ) -> BaseTool:
         """Builds a tool with which an agent searches and reads its own thread's earlier messages.
 
         It takes the thread from the run, masks secrets, and answers in about `max_tokens` at most.
+        A `reranker` is as in `search`. If it fails, the tool answers without it.
         """
         reader = ThreadReader(self._store, self._reader.sources, timed=True)
-        return build_recall_tool(reader, name, max_tokens)
+        return build_recall_tool(reader, self._cache, name, max_tokens, choose_reranker(reranker))
 
     def backfill(
         self,
@@ -329,8 +363,12 @@ def read_thread(
     recovery: Recovery, thread_id: str, pointer: Pointer
 ) -> tuple[ThreadRecords, list[Recovered]]:
     """Returns a transcript with the records behind it, so that the report need not reload them."""
-    records, found = recovery._reader.read_transcript(thread_id, pointer)
-    return records, unfold_unrecorded(recovery._reader, thread_id, found)
+    return read_unfolded(recovery._reader, thread_id, pointer)
+
+
+def cache_of(recovery: Recovery) -> BoundedCache:
+    """Returns the cache to the explorer, which keeps its own results within the same bounds."""
+    return recovery._cache
 
 
 def with_store(recovery: Recovery, store: ProvenanceStore) -> Recovery:

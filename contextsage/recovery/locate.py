@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from contextsage.formats.messages import list_forms, role_of
 from contextsage.lineage import SUMMARY_POSITION, is_detached
 from contextsage.records import Compaction, CompactionKind, Location, Source
 from contextsage.recovery.results import MessageStatus, Recovered
-from contextsage.sources.base import MessageSource, Pointer
+from contextsage.sources.base import MessageSource, Pointer, Snapshot
 
 # By default LangGraph writes a checkpoint while the next steps already run.
 WRITE_PAUSES_SECONDS = (0.02, 0.05, 0.1, 0.3)
@@ -64,7 +64,14 @@ class MessageLocator:
     A `Source` is a record's description of a message, so a `MessageSource` is a `place` here.
     """
 
-    def __init__(self, thread_id: str, keys: KeySet, places: Sequence[MessageSource]) -> None:
+    def __init__(
+        self,
+        thread_id: str,
+        keys: KeySet,
+        places: Sequence[MessageSource],
+        on_read: Callable[[MessageSource, Snapshot], None] = lambda *_: None,
+    ) -> None:
+        self._on_read = on_read
         self._thread_id, self._keys, self._places = thread_id, keys, places
         self._found: dict[Source, BaseMessage] = {}
         self._altered: set[Source] = set()
@@ -99,12 +106,12 @@ class MessageLocator:
         self, place: MessageSource, pointer: Pointer, group: Sequence[Wanted]
     ) -> None:
         snapshot = place.load(self._thread_id, pointer)
-        recent = datetime.now(UTC) - group[0].record.created_at < _RECENT
+        recent = is_recent(group[0].record)
         while snapshot is None and recent and self._pauses:
             time.sleep(self._pauses.pop(0))
             snapshot = place.load(self._thread_id, pointer)
         if snapshot:
-            self._seen[place].add(snapshot.pointer)
+            self._note_seen(place, snapshot)
             self._look_at_positions(snapshot.held, [one.source for one in group])
             self._look_by_digest(snapshot.held, group)
 
@@ -112,11 +119,15 @@ class MessageLocator:
         missing = _group_by_id_and_digest(one.source for one in wanted)
         unnamed = [one for one in wanted if one.needs_no_id]
         for snapshot in place.scan(self._thread_id):
-            self._seen[place].add(snapshot.pointer)
+            self._note_seen(place, snapshot)
             self._look_among(snapshot.held, missing)
             self._look_by_digest(snapshot.held, unnamed)
             if not missing or (unnamed and not self._filter_missing(wanted)):
                 break
+
+    def _note_seen(self, place: MessageSource, snapshot: Snapshot) -> None:
+        self._seen[place].add(snapshot.pointer)
+        self._on_read(place, snapshot)
 
     def _look_by_digest(self, held: Sequence[BaseMessage], wanted: Sequence[Wanted]) -> None:
         """A side summary has no ID, a node may reuse one, and a caller may have dropped one."""
@@ -178,6 +189,11 @@ class MessageLocator:
             if place.location is record.location:
                 return place.explain_loss(record, self._seen[place], summary=wanted.is_summary)
         return _NOT_GIVEN_BY_LOCATION.get(record.location, _NOT_GIVEN)
+
+
+def is_recent(record: Compaction) -> bool:
+    """Tells whether the checkpoint that a record names may not have been written yet."""
+    return datetime.now(UTC) - record.created_at < _RECENT
 
 
 def _group_by_id_and_digest(sources: Iterable[Source]) -> _Missing:

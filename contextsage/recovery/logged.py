@@ -4,17 +4,31 @@ from collections.abc import Sequence
 
 from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.formats.messages import role_of
+from contextsage.lineage import ThreadRecords
 from contextsage.records import CompactionKind, Role
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import MessageStatus, Recovered
-from contextsage.sources.base import Snapshot
+from contextsage.sources.base import Pointer, Snapshot
 from contextsage.sources.logs.source import LogSource
 
 _CLEARED = "It had been cleared from the model's view, with no summary."
 _LACKS_START = "The log starts in mid-history: the model also had earlier messages than this."
 
 
-def unfold_unrecorded(
+def read_unfolded(
+    reader: ThreadReader, thread_id: str, pointer: Pointer
+) -> tuple[ThreadRecords, list[Recovered]]:
+    """Returns a thread's records and its transcript, with all that a log adds to it."""
+    records, found = reader.read_transcript(thread_id, pointer)
+    return records, _unfold_unrecorded(reader, thread_id, found)
+
+
+def has_log(reader: ThreadReader, thread_id: str) -> bool:
+    """Tells whether the thread is one of a coding agent's logs."""
+    return bool(_list_snapshots(reader, thread_id))
+
+
+def _unfold_unrecorded(
     reader: ThreadReader, thread_id: str, transcript: Sequence[Recovered]
 ) -> list[Recovered]:
     """Puts a log's messages in place of each summary that has no record in this thread.

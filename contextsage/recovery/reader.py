@@ -1,7 +1,8 @@
 """Joins the store's records with the content that the message sources hold."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
@@ -10,6 +11,7 @@ from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.marks import is_derived
 from contextsage.lineage import ThreadRecords, describe_summary, list_live
 from contextsage.records import Compaction, Location, Source
+from contextsage.recovery.branch import Branch
 from contextsage.recovery.locate import MessageLocator, Wanted
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.recovery.transcript import Transcript
@@ -17,12 +19,25 @@ from contextsage.sources.base import MessageSource, Pointer, Snapshot
 from contextsage.sources.withheld import Withheld
 from contextsage.store import ProvenanceStore
 from contextsage.store.internal import RecordLog, TimedRecordLog
+from contextsage.store.queries.history import SourceFilter
 
 _UNRECORDED = "It has no record, so it stands for the messages that it replaced. Run backfill."
 _SHARED = (
     "The checkpoints are withheld from this scope, because a run of the thread had another value "
     "for its label."
 )
+
+
+class History(NamedTuple):
+    """Holds the snapshot that a transcript ends with. It has no `source` if its start is lost."""
+
+    source: MessageSource | None
+    head: Snapshot | None
+
+    @property
+    def messages(self) -> Sequence[BaseMessage]:
+        """Returns the messages that nothing has replaced."""
+        return self.head.messages if self.head else ()
 
 
 class ThreadReader:
@@ -62,6 +77,11 @@ class ThreadReader:
 
         return list(map(admit, self.sources))
 
+    def read_stamps(self, thread_id: str, namespace: str) -> tuple[Hashable, ...]:
+        """Names the thread's head in each source, with None for a source that has none."""
+        head = Pointer(namespace, None)
+        return tuple(source.stamp(thread_id, head) for source in self.sources_of(thread_id))
+
     def read_replaced(self, record: Compaction) -> list[Recovered]:
         """Returns the messages that a compaction replaced, an earlier summary included."""
         return self.find([Wanted(source, record) for source in record.sources])
@@ -99,44 +119,57 @@ class ThreadReader:
         self, thread_id: str, pointer: Pointer
     ) -> tuple[ThreadRecords, list[Recovered]]:
         """Returns the thread's records, and the uncompacted conversation that led to a snapshot."""
-        sources = self.sources_of(thread_id)
-        records, found = self._read_branch(thread_id, pointer, sources)
+        history, namespace = self.open_history(thread_id, pointer), pointer.namespace
+        # Read after the history, since a summary is recorded before it is saved.
+        records = self.load_records(thread_id)
+        listed = self.list_led_to(records, history, namespace)
+        found = self.read_listed(records, listed, history.messages)
+        if history.source and history.head:
+            found = self._complete(thread_id, found, records, history.source, history.head)
+        else:
+            transcript = self._begin_transcript(found, records, namespace)
+            transcript.add_recorded(None, None)
+            found = transcript.entries
         if pointer.checkpoint_id is not None:
             return records, found
-        if not (
-            earlier := records.list_unrelated(pointer.namespace, [one.source for one in found])
-        ):
+        if not (earlier := records.list_unrelated(namespace, [one.source for one in found])):
             return records, found
         # The thread began anew after its checkpoints expired. An abandoned branch would have some.
-        places = (one for one in sources if one.location is Location.CHECKPOINT)
+        places = (one for one in self.sources_of(thread_id) if one.location is Location.CHECKPOINT)
         times = (snapshot.created_at for one in places for snapshot in one.scan(thread_id))
         began_at = min(times, default=None)
         lost = (one for one in earlier if began_at is None or one.created_at < began_at)
         before = [one for its in lost for one in self._read_originals(records, its.sources, ())]
         return records, before + found
 
-    def _read_branch(
-        self, thread_id: str, pointer: Pointer, sources: Sequence[MessageSource]
-    ) -> tuple[ThreadRecords, list[Recovered]]:
-        remnant: Sequence[BaseMessage] | None = None
-        for source in sources:
+    def open_history(self, thread_id: str, pointer: Pointer) -> History:
+        """Loads the snapshot that a transcript ends with."""
+        remnant = None
+        for source in self.sources_of(thread_id):
             if head := source.load(thread_id, pointer):
                 if not source.is_truncated(thread_id, head):
-                    return self._restore(thread_id, source, head)
-                remnant = head.messages
+                    return History(source, head)
+                remnant = head
         if remnant is None and pointer.checkpoint_id is not None:
             raise NotFoundError(
                 f"thread {thread_id!r} has no checkpoint {pointer.checkpoint_id!r} "
                 f"in the namespace {pointer.namespace!r}"
             )
-        # No history leads back to the records, so they alone must tell what came before.
-        records, history = self.load_records(thread_id), remnant or ()
-        live = self.list_live(history, records)
-        replaced = self._read_originals(records, records.list_last_known(pointer.namespace), ())
-        found = replaced + self._read_originals(records, live, history)
-        transcript = self._begin_transcript(found, records, pointer.namespace)
-        transcript.add_recorded(None, None)
-        return records, transcript.entries
+        return History(None, remnant)
+
+    def list_led_to(self, records: ThreadRecords, history: History, namespace: str) -> list[Source]:
+        """Lists a history's messages with the originals in place of its summaries."""
+        live = self.list_live(history.messages, records)
+        if history.source is None:
+            # No history leads back to the records, so they alone must tell what came before.
+            known = records.list_last_known(namespace)
+            return records.list_originals(known) + records.list_originals(live)
+        copies = history.head.side.copies if history.head and history.head.side else ()
+        return records.list_originals(one for one in live if one.position not in copies)
+
+    def open_branch(self, source: MessageSource, thread_id: str, head: Snapshot) -> Branch:
+        """Returns the way back from a checkpoint."""
+        return Branch(source, thread_id, head)
 
     def restore(
         self, thread_id: str, history: Sequence[BaseMessage], namespace: str
@@ -151,18 +184,6 @@ class ThreadReader:
                 return self._complete(thread_id, found, records, source, head)
         return found
 
-    def _restore(
-        self, thread_id: str, source: MessageSource, head: Snapshot
-    ) -> tuple[ThreadRecords, list[Recovered]]:
-        # Read after the history, since a summary is recorded before it is saved.
-        records, history = self.load_records(thread_id), head.messages
-        live = self.list_live(history, records)
-        copies = head.side.copies if head.side else ()
-        found = self._read_originals(
-            records, [one for one in live if one.position not in copies], history
-        )
-        return records, self._complete(thread_id, found, records, source, head)
-
     def _complete(
         self,
         thread_id: str,
@@ -175,7 +196,7 @@ class ThreadReader:
             return list(found)
         transcript = self._begin_transcript(found, records, head.pointer.namespace)
         transcript.note_covered(head)
-        transcript.look_back(source, thread_id, head)
+        transcript.look_back(self.open_branch(source, thread_id, head))
         return transcript.entries
 
     def _begin_transcript(
@@ -187,6 +208,12 @@ class ThreadReader:
     def load_records(self, thread_id: str) -> ThreadRecords:
         """Loads all the thread's records."""
         return ThreadRecords(self.record_log.records(thread_id))
+
+    def load_some_records(self, thread_id: str, wanted: SourceFilter | None) -> ThreadRecords:
+        """Loads all the thread's records, with only the `wanted` sources if that is given."""
+        if wanted is None:
+            return self.load_records(thread_id)
+        return ThreadRecords(self.record_log.records(thread_id, wanted))
 
     def load_keys(self, records: ThreadRecords) -> KeySet | None:
         """Loads the keys that the records were made with. Without records there may be none."""
@@ -201,12 +228,14 @@ class ThreadReader:
         if not wanted:
             return []
         thread_id, keys = wanted[0].record.thread_id, self.record_log.keys()
-        return MessageLocator(thread_id, keys, self.sources_of(thread_id)).find(wanted)
+        sources = self.sources_of(thread_id)
+        return MessageLocator(thread_id, keys, sources, self._note_read).find(wanted)
 
-    def _read_originals(
-        self, records: ThreadRecords, start: Sequence[Source], history: Sequence[BaseMessage]
+    def read_listed(
+        self, records: ThreadRecords, originals: Sequence[Source], history: Sequence[BaseMessage]
     ) -> list[Recovered]:
-        listed = [(one, records.replacer_of(one)) for one in records.list_originals(start)]
+        """Returns a result for each original. Those that are live are in the `history`."""
+        listed = [(one, records.replacer_of(one)) for one in originals]
         replaced = iter(self.find([Wanted(source, record) for source, record in listed if record]))
         results = []
         for source, record in listed:
@@ -219,6 +248,14 @@ class ThreadReader:
                 found = found.model_copy(update={"reason": _UNRECORDED})
             results.append(found)
         return results
+
+    def _read_originals(
+        self, records: ThreadRecords, start: Sequence[Source], history: Sequence[BaseMessage]
+    ) -> list[Recovered]:
+        return self.read_listed(records, records.list_originals(start), history)
+
+    def _note_read(self, source: MessageSource, snapshot: Snapshot) -> None:
+        """Is told of each snapshot in which a message was looked for."""
 
 
 def _want_summaries(makers: Sequence[Compaction], records: ThreadRecords) -> list[Wanted]:

@@ -1,18 +1,30 @@
 """Finds passages of a thread's messages, by ranked search or by a fact's recorded mentions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from contextsage.analysis.passages import read_passage
 from contextsage.formats.marks import is_recalled
 from contextsage.formats.messages import render
 from contextsage.records import Role
 from contextsage.recovery.locate import Wanted
+from contextsage.recovery.logged import read_unfolded
+from contextsage.recovery.memory import RememberingReader
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import Excerpt, Recovered
-from contextsage.search.index import Match, SearchIndex, find_clusters
-from contextsage.search.query import parse_query
-from contextsage.search.words import Span, merge_spans, widen_to_breaks, widen_to_lines
+from contextsage.search.index import Match, SearchIndex
+from contextsage.search.ranking import (
+    Query,
+    cut_passages,
+    find_best_span,
+    rank_messages,
+    read_query,
+    rerank,
+    widen_to_size,
+)
+from contextsage.search.rerankers import Reranker
+from contextsage.search.words import Span, merge_spans, widen_to_lines
+from contextsage.sources.base import Pointer
 
 DEFAULT_SEARCH_LIMIT = 10
 
@@ -20,21 +32,22 @@ _EXCERPT_CHARACTERS = 300
 _MENTION_CONTEXT_CHARACTERS = 160
 
 
-def search_transcript(transcript: Sequence[Recovered], query: str, limit: int) -> list[Excerpt]:
-    """Returns the best excerpt of each of the messages that best answer `query`."""
-    terms = parse_query(query)
-    texts = [render_original(entry) for entry in transcript]
-    excerpts = []
-    with SearchIndex(texts) as index:
-        for position in index.rank(terms)[:limit]:
-            matches = index.find_matches(position, terms)
-            start, end, _ = max(find_clusters(matches), key=lambda one: index.weigh(one.terms))
-            end = min(end, start + _EXCERPT_CHARACTERS)
-            spare = _EXCERPT_CHARACTERS - (end - start)
-            before = min(start, max(spare // 3, spare - (len(texts[position]) - end)))
-            span = widen_to_breaks(texts[position], (start, end), before, spare - before)
-            excerpts.append(highlight(transcript[position], texts[position], span, matches))
-    return excerpts
+def search_thread(
+    reader: RememberingReader, words: str, limit: int, reranker: Reranker | None
+) -> list[Excerpt]:
+    """Returns the best excerpt of each of the messages that best answer a query."""
+    query, kept = read_query(words), reader.open_index("search")
+    _, transcript = read_unfolded(reader, reader.thread_id, Pointer("", None))
+    with kept.open(transcript, render_original) as index:
+        ranked = rank_messages(index, query)
+        passages = list(cut_passages(index, query, ranked)) if reranker else []
+        excerpts = {
+            at: _cut_best(index, query, at, transcript[at])
+            for at, _ in ranked[: max(limit, len(passages))]
+        }
+    if reranker:
+        ranked = rerank(reranker, query, ranked, passages)
+    return [excerpts[at] for at, _ in ranked[:limit]]
 
 
 def quote_mentions(reader: ThreadReader, text: str, thread_id: str) -> list[Excerpt]:
@@ -76,6 +89,12 @@ def highlight(found: Recovered, text: str, span: Span, matches: Iterable[Match])
     if found.message and not isinstance(found.message.content, str):
         role = read_passage(found.message, {}).role_at(marked[0][0] if marked else start)
     return _cut_excerpt(found, text, span, marked, role)
+
+
+def _cut_best(index: SearchIndex, query: Query, position: int, entry: Recovered) -> Excerpt:
+    text, matches = index.texts[position], index.find_matches(position, query.terms)
+    span = widen_to_size(text, find_best_span(index, matches), _EXCERPT_CHARACTERS)
+    return highlight(entry, text, span, matches)
 
 
 def _cut_lines_around(found: Recovered, spans: Mapping[Span, Role], version: int) -> list[Excerpt]:

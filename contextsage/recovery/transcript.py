@@ -14,14 +14,13 @@ from contextsage.formats.fingerprints import KeySet
 from contextsage.formats.messages import canonical_bytes
 from contextsage.lineage import ThreadRecords, is_detached, list_live
 from contextsage.records import Compaction, Role, Source
+from contextsage.recovery.branch import Branch, Step
 from contextsage.recovery.results import MessageStatus, Recovered
-from contextsage.sources.base import MessageSource, Snapshot
-from contextsage.sources.removals import find_vanished
+from contextsage.sources.base import Snapshot
 
 LOOK_BACK = 4_000
 """After this many messages' worth of checkpoints with nothing amiss, the search for gaps ends."""
 
-_MESSAGES_PER_CHECKPOINT = 10  # reading one costs about as much as decoding these
 _GAP = "It left the history at {}, and no record explains that. Run backfill."
 
 ReadOriginals = Callable[[Sequence[Source], Sequence[BaseMessage]], list[Recovered]]
@@ -74,20 +73,22 @@ class Transcript:
             one for its in self._waiting if covered for one in its.sources if not self._lacks(one)
         )
 
-    def look_back(self, source: MessageSource, thread_id: str, head: Snapshot) -> None:
+    def look_back(self, branch: Branch) -> None:
         """Reads the branch's checkpoints, as far back as something may be missing."""
-        after, budget = head, float(LOOK_BACK)
+        after, budget = branch.head, float(LOOK_BACK)
         while after.parent:
             if budget < 0 and not self._is_owed(after):
-                if not self._lacks_start(source, thread_id, head):
+                if not self._lacks_start(branch):
                     return
                 budget = math.inf
-            if (before := source.load(thread_id, after.parent)) is None:
+            if (step := branch.step_back(after)) is None:
                 break
+            before = step.before
             if not after.follows(before):
                 self.add_recorded(before.pointer.checkpoint_id, after.pointer.checkpoint_id)
-            budget -= len(before.messages) + _MESSAGES_PER_CHECKPOINT
-            if self._add_vanished(before, after, source.describe(after.pointer)):
+            budget -= step.cost
+            if step.vanished:
+                self._add_vanished(step, branch.source.describe(after.pointer))
                 budget = max(budget, LOOK_BACK)
             after = before
         if not after.is_first:
@@ -110,11 +111,10 @@ class Transcript:
             if not self._records.mark_summaries(history, self._keys):
                 self._insert(self._find_front(), self._read_originals([source], history))
 
-    def _add_vanished(self, before: Snapshot, after: Snapshot, place: str) -> bool:
+    def _add_vanished(self, step: Step, place: str) -> None:
         """Puts each run of vanished messages in front of the message that followed it."""
+        before, vanished, _ = step
         said = before.without_copies
-        if not (vanished := set(find_vanished(said, after.without_copies))):
-            return False
         run: list[Recovered] = []
         summaries = self._records.mark_summaries(said, self._keys)
         for source, message in zip(list_live(said, self._keys, self._records), said, strict=True):
@@ -130,7 +130,6 @@ class Transcript:
         stayed = (one for at, one in reversed(list(enumerate(said))) if at not in vanished)
         places = (self._find(one) for one in (stayed if run else ()))
         self._insert(next((at + 1 for at in places if at is not None), 0), run)
-        return True
 
     def _restore(
         self, source: Source, replaced: Source | None, said: Sequence[BaseMessage], place: str
@@ -193,11 +192,11 @@ class Transcript:
             owed.pop()
         return bool(owed)
 
-    def _lacks_start(self, source: MessageSource, thread_id: str, head: Snapshot) -> bool:
+    def _lacks_start(self, branch: Branch) -> bool:
         """Tells whether the thread's first words may be gone, with no summary in their place."""
         if any(one.source.derived or one.source.summary_id for one in self._entries):
             return False
-        first = source.load_start(thread_id, head.pointer.namespace)
+        first = branch.source.load_start(branch.thread_id, branch.head.pointer.namespace)
         return first is None or any(self._find(one) is None for one in first.without_copies)
 
     def _drop_summaries(self, found: Sequence[Recovered]) -> list[Recovered]:
@@ -206,6 +205,16 @@ class Transcript:
         history = [one.message for one in live if one.message]
         dropped = {id(live[at]) for at in self._records.mark_summaries(history, self._keys)}
         return [one for one in found if id(one) not in dropped]
+
+
+def has_nothing_to_add(branch: Branch) -> bool:
+    """Tells whether `look_back` would leave alone a history whose summaries are all marked."""
+    after, budget = branch.head, LOOK_BACK
+    while after.parent and budget >= 0 and (step := branch.step_back(after)):
+        if step.vanished:
+            return False
+        after, budget = step.before, budget - step.cost
+    return after.side is None
 
 
 def _name(source: Source) -> tuple[str | None, str]:

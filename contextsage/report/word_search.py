@@ -1,12 +1,12 @@
 """Finds words in a conversation's messages, its tools' names and its summaries."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from contextsage.report.conversation import Conversation
 from contextsage.report.quoting import Quote, quote_around
-from contextsage.search.index import SearchIndex, find_clusters
-from contextsage.search.query import Term, TermWeight, parse_query
+from contextsage.search.growing import GrowingIndex
+from contextsage.search.index import SearchIndex
+from contextsage.search.ranking import Query, find_best_span, rank_messages, read_query
 
 _MOST_HITS = 500
 
@@ -23,9 +23,11 @@ class Hit(NamedTuple):
     """Says whether it has every word that was asked for."""
 
 
-def find_words(conversation: Conversation, query: str) -> list[Hit]:
+def find_words(conversation: Conversation, words: str, kept: GrowingIndex) -> list[Hit]:
     """Lists the best places, best first. It searches what is shown, and so finds no secret."""
-    if not (conversation.has_content and (terms := parse_query(query))):
+    # A page shows each hit by its marked words, so a message that only answers them is none.
+    query = read_query(words)._replace(is_question=False)
+    if not (conversation.has_content and query.terms):
         return []
     messages = conversation.messages
     steps = [one for one in conversation.steps.values() if one.replaces_history]
@@ -37,16 +39,15 @@ def find_words(conversation: Conversation, query: str) -> list[Hit]:
         *("\n".join([*(call.tool for call in one.calls), one.text]) for one in messages),
         *(one.text for one in conversation.read_summaries(steps)),
     ]
-    with SearchIndex(texts) as index:
-        needed = [index.find_holders(one) for one in terms if one.weight is TermWeight.WHOLE]
+    with kept.open(texts, str) as index:
+        complete, _ = index.find_complete(query.terms)
         return [
-            Hit(*places[at], _quote(index, at, texts[at], terms), all(at in one for one in needed))
-            for at in index.rank(terms)[:_MOST_HITS]
+            Hit(*places[at], _quote(index, at, query), at in complete)
+            for at, _ in rank_messages(index, query)[:_MOST_HITS]
         ]
 
 
-def _quote(index: SearchIndex, position: int, text: str, terms: Sequence[Term]) -> Quote:
-    matches = index.find_matches(position, terms)
-    best = max(find_clusters(matches), key=lambda one: index.weigh(one.terms), default=None)
-    spans = [one[:2] for one in matches]
-    return quote_around(text, spans, around=best[:2] if best else None)
+def _quote(index: SearchIndex, position: int, query: Query) -> Quote:
+    matches = index.find_matches(position, query.terms)
+    best = find_best_span(index, matches) if matches else None
+    return quote_around(index.texts[position], [one[:2] for one in matches], around=best)

@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
@@ -17,8 +18,11 @@ CREATE VIRTUAL TABLE texts USING fts5(stems, content='', tokenize='ascii');
 CREATE VIRTUAL TABLE english USING fts5(words, content='', tokenize='porter ascii');
 CREATE VIRTUAL TABLE english_stems USING fts5vocab(english, instance);
 """
+_INSERT = "INSERT INTO texts (rowid, stems) VALUES (?, ?)"
+_DELETE = "INSERT INTO texts (texts, rowid, stems) VALUES ('delete', ?, ?)"
 _STRENGTH = {TermWeight.WHOLE: 1.0, TermWeight.PART: 0.3, TermWeight.FILLER: 0.0}
 _WORDS_PER_BATCH = 100_000
+_LENGTH_WEIGHT = 0.4  # BM25's b; at the usual 0.75, a greeting outranks a message with news
 
 _REACH = 200
 
@@ -32,32 +36,48 @@ class Match(NamedTuple):
 
 
 class SearchIndex:
-    """Ranks `texts`, which it knows by their positions. Use it as a context manager."""
+    """Ranks `texts`, which it knows by their positions. Only one OS thread may use it at a time."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self._texts = texts
+        self.texts: Sequence[str] = ()
+        self._lengths: list[int] = []
+        self._mean_length = 1.0
         self._stem_of: dict[str, str] = {}
         self._holders: dict[Term, frozenset[int]] = {}
-        self._database = sqlite3.connect(":memory:")
+        self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        self._close = weakref.finalize(self, self._database.close)
+        self._close.atexit = False  # a worker may still be searching
         try:
             self._database.executescript(_SCHEMA)
         except sqlite3.OperationalError as error:
-            self._database.close()
+            self._close()
             raise ConfigurationError("Searching needs a Python whose SQLite has FTS5") from error
-        batch: dict[int, list[str]] = {}
-        size = 0
-        for position, text in enumerate(texts):
-            batch[position] = split_words(text)
-            size += len(batch[position])
-            if size > _WORDS_PER_BATCH or position == len(texts) - 1:
-                self._add(batch)
-                batch, size = {}, 0
+        self.update(texts)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._database.close()
+        self._close()
+
+    def update(self, texts: Sequence[str]) -> None:
+        """Makes it the index of other texts. Those that stay in their places are not read again."""
+        old, self.texts = self.texts, texts
+        self._lengths = [*self._lengths[: len(texts)], *[0] * (len(texts) - len(old))]
+        # The table keeps no text, so it must be told the words that it is to forget.
+        self._write(_DELETE, _list_changed(old, texts))
+        for position, length in self._write(_INSERT, _list_changed(texts, old)).items():
+            self._lengths[position] = length
+        self._mean_length = max(sum(self._lengths) / max(len(texts), 1), 1.0)
+        self.forget_queries()
+
+    def forget_queries(self) -> None:
+        """Lets go of what it has looked up, which would grow with every query."""
+        self._holders.clear()
+
+    def has_words(self, position: int) -> bool:
+        """Tells whether there is a text at a position, and any word in it."""
+        return 0 <= position < len(self._lengths) and self._lengths[position] > 0
 
     def find_holders(self, term: Term) -> frozenset[int]:
         """Returns the positions of the texts that hold the term."""
@@ -69,11 +89,26 @@ class SearchIndex:
 
     def weigh(self, terms: Iterable[Term]) -> float:
         """Sums the terms' inverse document frequencies, so that rare terms count for more."""
-        size = len(self._texts) + 1
+        size = len(self.texts) + 1
         return math.fsum(
             _STRENGTH[term.weight] * math.log(1 + size / max(len(self.find_holders(term)), 1))
             for term in terms
         )
+
+    def score(self, term: Term) -> dict[int, float]:
+        """Gives the term's BM25 score in each text that holds it, as if that held it once."""
+        holders = self.find_holders(term)
+        rarity = math.log(1 + (len(self.texts) - len(holders) + 0.5) / (len(holders) + 0.5))
+        weight, per_word = 2 * _STRENGTH[term.weight] * rarity, _LENGTH_WEIGHT / self._mean_length
+        return {at: weight / (2 - _LENGTH_WEIGHT + per_word * self._lengths[at]) for at in holders}
+
+    def find_complete(self, terms: Sequence[Term]) -> tuple[frozenset[int], frozenset[int]]:
+        """Returns the texts with every word of a query, and those with its fillers too."""
+        if not (whole := [term for term in terms if term.weight is TermWeight.WHOLE]):
+            return frozenset(), frozenset()
+        complete = frozenset.intersection(*map(self.find_holders, whole))
+        fillers = (term for term in terms if complete and term.weight is TermWeight.FILLER)
+        return complete, complete.intersection(*map(self.find_holders, fillers))
 
     def rank(self, terms: Sequence[Term]) -> list[int]:
         """Orders the texts that hold a term: first those with every query word, then by BM25."""
@@ -84,10 +119,7 @@ class SearchIndex:
         ]
         if not telling:
             return []
-        whole = [term for term in terms if term.weight is TermWeight.WHOLE]
-        complete = frozenset.intersection(*map(self.find_holders, whole or telling))
-        fillers = [term for term in terms if term.weight is TermWeight.FILLER]
-        verbatim = complete.intersection(*map(self.find_holders, fillers)) if complete else complete
+        complete, verbatim = self.find_complete(terms)
         query = "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY bm25(texts), rowid"
         found = [
             position for (position,) in self._database.execute(query, [self._match_any(telling)])
@@ -101,7 +133,7 @@ class SearchIndex:
             if term.weight is not TermWeight.FILLER and position in self.find_holders(term):
                 for phrase in map(self._stem, term.spellings):
                     by_first_stem[phrase[0]].append((phrase, term))
-        text = self._texts[position]
+        text = self.texts[position]
         stems, spans = self._stem(split_words(text)), locate_words(text)
         found: list[Match] = []
         for at, stem in enumerate(stems):
@@ -115,11 +147,21 @@ class SearchIndex:
                 found.append(match)
         return found
 
-    def _add(self, batch: dict[int, list[str]]) -> None:
-        self._learn_stems(set().union(*batch.values()))
-        stem_of = self._stem_of.__getitem__
-        rows = ((position, " ".join(map(stem_of, its))) for position, its in batch.items())
-        self._database.executemany("INSERT INTO texts (rowid, stems) VALUES (?, ?)", rows)
+    def _write(self, statement: str, texts: Sequence[tuple[int, str]]) -> dict[int, int]:
+        """Runs the statement on each text's position and stems, and counts the texts' words."""
+        lengths: dict[int, int] = {}
+        batch: dict[int, list[str]] = {}
+        size, stem_of = 0, self._stem_of.__getitem__
+        for position, text in texts:
+            batch[position] = split_words(text)
+            lengths[position] = len(batch[position])
+            size += lengths[position]
+            if size > _WORDS_PER_BATCH or len(lengths) == len(texts):
+                self._learn_stems(set().union(*batch.values()))
+                rows = ((at, " ".join(map(stem_of, its))) for at, its in batch.items())
+                self._database.executemany(statement, rows)
+                batch, size = {}, 0
+        return lengths
 
     def _match_any(self, terms: Iterable[Term]) -> str:
         """Builds an FTS5 query. Stems hold no punctuation, so none can close its quotes."""
@@ -140,6 +182,10 @@ class SearchIndex:
             for offset, stem in execute("SELECT offset, term FROM english_stems").fetchall():
                 self._stem_of[english[offset]] = stem
             execute("INSERT INTO english (english) VALUES ('delete-all')")
+
+
+def _list_changed(texts: Sequence[str], others: Sequence[str]) -> list[tuple[int, str]]:
+    return [(at, one) for at, one in enumerate(texts) if at >= len(others) or others[at] != one]
 
 
 def find_clusters(matches: Sequence[Match]) -> Iterator[Match]:

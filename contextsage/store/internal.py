@@ -12,14 +12,15 @@ from contextsage.errors import SchemaError
 from contextsage.formats.fingerprints import Fingerprinter, KeySet
 from contextsage.formats.labels import Labels
 from contextsage.formats.marks import Mark
-from contextsage.records import Compaction, Location
+from contextsage.records import Compaction, Head, Location
 from contextsage.store import append, gate
 from contextsage.store.api import ProvenanceStore, database_of, scope_of
 from contextsage.store.append import Entry
 from contextsage.store.db import codes
 from contextsage.store.erase import EraseContent, Eraser
-from contextsage.store.queries import facts, findings, history, traces
+from contextsage.store.queries import facts, findings, history, overview, threads, traces
 from contextsage.store.queries.erasures import read_erasures
+from contextsage.store.queries.history import SourceFilter
 from contextsage.store.queries.paging import Filters
 from contextsage.store.queries.scope import as_pairs, key_of
 
@@ -101,10 +102,21 @@ class RecordLog:
         with self._database.reading() as connection:
             return history.list_locations(connection, thread_id, self.scope) if connection else {}
 
-    def records(self, thread_id: str) -> list[Compaction]:
+    def records(self, thread_id: str, wanted: SourceFilter | None = None) -> list[Compaction]:
         """Lists the thread's records in chain order, superseded ones too, with their sources."""
         with self._database.reading() as connection:
-            return history.chain_of_records(connection, thread_id, self.scope) if connection else []
+            if connection is None:
+                return []
+            return history.chain_of_records(connection, thread_id, self.scope, wanted)
+
+    def read_state(self, thread_id: str) -> tuple[Head | None, int]:
+        """Returns the end of the thread's chain, and the number of tombstones in the store."""
+        with self._database.reading() as connection:
+            if connection is None:
+                return None, 0
+            if head := threads.find_head(connection, thread_id, self.scope):
+                self._database.keys(connection)  # a cache must not answer under a wrong key
+            return head, overview.read_stamp(connection).erasures
 
     def count_unchecked(
         self,
@@ -176,8 +188,11 @@ class TimedRecordLog(RecordLog):
         call = partial(super().keys, create=create)
         return run(self.write(call) if create else self.read(call))
 
-    def records(self, thread_id: str) -> list[Compaction]:
-        return run(self.read(partial(super().records, thread_id)))
+    def records(self, thread_id: str, wanted: SourceFilter | None = None) -> list[Compaction]:
+        return run(self.read(partial(super().records, thread_id, wanted)))
+
+    def read_state(self, thread_id: str) -> tuple[Head | None, int]:
+        return run(self.read(partial(super().read_state, thread_id)))
 
     def locations(self, thread_id: str) -> dict[str, Location]:
         return run(self.read(partial(super().locations, thread_id)))

@@ -11,10 +11,11 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from contextsage._util.bounded_cache import BoundedCache
 from contextsage.errors import ConfigurationError, ContextSageError, NotFoundError
 from contextsage.formats.labels import Labels
 from contextsage.records import Head
-from contextsage.recovery import Recovery
+from contextsage.recovery.api import Recovery, cache_of
 from contextsage.store import ProvenanceStore
 from contextsage.web.cache import Cache
 from contextsage.web.failures import describe_failure
@@ -77,7 +78,8 @@ def create_app(
         raise ConfigurationError("create_app takes a ProvenanceStore, and then a Recovery or None")
     if not callable(authorize):
         raise ConfigurationError("authorize must be a function of the request")
-    site = Site(store, recovery, list(heads), Cache())
+    kept = BoundedCache() if recovery is None else cache_of(recovery)
+    site = Site(store, recovery, list(heads), Cache(kept))
     if not all(isinstance(head, Head) for head in site.heads):
         raise ConfigurationError("heads must hold Head values")
     get_renderer().compile_all()
@@ -128,7 +130,7 @@ async def _serve(site: Site, request: Request, labels: Labels) -> Response:
         if view is search.show_results:
             return await search.submit_search(visit)
         # Any other page's form asks for it to be worked out anew.
-        site.cache.forget(visit.overview.scope, visit.text("id"))
+        visit.forget(visit.text("id"))
         return RedirectResponse(visit.vary(), 303)
     except Exception as error:
         status, reason = _choose_status(error), describe_failure(error)

@@ -1,18 +1,18 @@
-"""Keeps the results of slow reads in memory, and runs the slowest while pages are served.
+"""Shares slow reads between requests, and runs the slowest while pages are served.
 
-A key must hold all that decides who may see its result. A stamp says whether it is still current.
+The results are kept in a `BoundedCache`. A stamp says whether one is still current.
 """
 
 import asyncio
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
+from contextsage._util.bounded_cache import LONGEST_LIFE_SECONDS, BoundedCache, Key
 from contextsage._util.steps import arun
 from contextsage._util.workers import Job, Workers
 from contextsage.web.failures import describe_failure
@@ -22,9 +22,6 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 1.0
 """A page waits this long for a check, and is then sent without it."""
 GRACE_SECONDS = 10.0
-LONGEST_LIFE_SECONDS = 600.0
-MOST_ENTRIES = 200
-MOST_BYTES = 500_000_000
 
 _MOMENT_SECONDS = 0.05
 _HEAD_START_SECONDS = 0.2
@@ -32,14 +29,6 @@ _BACKGROUND_JOBS = 4
 _FOREGROUND_JOBS = 8
 _CLOSING_SECONDS = 10
 _SWEEP_SECONDS = 10
-
-
-class Key(NamedTuple):
-    """Names a result. `thread_id` is None for one about many threads."""
-
-    scope: Hashable
-    thread_id: str | None
-    name: Hashable
 
 
 @dataclass(frozen=True)
@@ -68,6 +57,20 @@ class _Entry:
     def is_running(self) -> bool:
         return self.task is not None and not self.task.done()
 
+    @property
+    def size(self) -> int:
+        return getattr(self.answer.value, "size", 0)
+
+    @property
+    def read_at(self) -> float | None:
+        return self.finished_at if self.answer.as_of and not self.is_running else None
+
+    def discard(self) -> None:
+        if self.task and self.is_background:
+            self.answer = Answer()
+            with suppress(RuntimeError):  # its loop is closed
+                self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+
     def is_current(self, stamp: Hashable) -> bool:
         age = time.monotonic() - self.finished_at
         return (
@@ -86,9 +89,8 @@ def lifetime(seconds: float) -> float:
 class Cache:
     """Belongs to one application, and is used from its event loop alone."""
 
-    def __init__(self) -> None:
-        self._entries: OrderedDict[Key, _Entry] = OrderedDict()
-        self._erasures: int | None = None
+    def __init__(self, kept: BoundedCache) -> None:
+        self.kept, self._token = kept, object()
         self._foreground = Workers("explorer", _FOREGROUND_JOBS)
         self._background = Workers("explorer-check", _BACKGROUND_JOBS)
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -139,26 +141,18 @@ class Cache:
 
     def peek(self, key: Key) -> Answer[Any]:
         """Returns the latest result, and starts nothing."""
-        self._evict()
-        entry = self._entries.get(key, _Entry())
+        entry: _Entry = self.kept.peek(self._own(key)) or _Entry()
         return replace(entry.answer, is_pending=entry.is_running)
 
-    def note_erasures(self, count: int) -> None:
-        """Forgets everything if a thread has been erased since the last call."""
-        if count != self._erasures:
-            self._erasures = count
-            for key in list(self._entries):
-                self._drop(key)
-
     def forget(self, scope: Hashable, thread_id: str | None) -> None:
-        """Forgets the finished results of one thread, or those about all of a scope's."""
-        for key, entry in list(self._entries.items()):
-            if key[:2] == (scope, thread_id) and not entry.is_running:
-                self._drop(key)
+        """Forgets all finished reading of one thread, or the results about all of a scope's."""
+        self.kept.drop(
+            lambda key, entry: key[:2] == (scope, thread_id) and entry.read_at is not None
+        )
 
     async def close(self) -> None:
         """Stops all work and waits for that, so that the databases can then be closed."""
-        self._entries.clear()
+        self.kept.drop(lambda *_: True)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -166,10 +160,11 @@ class Cache:
             await asyncio.to_thread(thread.join, _CLOSING_SECONDS)
 
     def _open(self, key: Key) -> _Entry:
-        self._evict()
-        entry = self._entries.setdefault(key, _Entry())
-        self._entries.move_to_end(key)
-        return entry
+        return self.kept.open(self._own(key), _Entry)
+
+    def _own(self, key: Key) -> Key:
+        """Keeps its results apart from those of another application on the same `Recovery`."""
+        return key._replace(name=(self._token, key.name))
 
     def _start(
         self, entry: _Entry, stamp: Hashable, compute: Callable[[], T], delay: float = 0.0
@@ -184,15 +179,15 @@ class Cache:
         self._tasks.discard(task)
         with suppress(asyncio.CancelledError):
             task.exception()  # or else asyncio would log its text, if the request has gone
-        self._evict()
+        self.kept.evict()
         if self._sweep is None:
             self._sweep = task.get_loop().call_later(_SWEEP_SECONDS, self._sweep_idle)
 
     def _sweep_idle(self) -> None:
         """Lets content leave the memory also while no request comes."""
-        self._evict()
+        self.kept.evict()
         loop = asyncio.get_running_loop()
-        self._sweep = loop.call_later(_SWEEP_SECONDS, self._sweep_idle) if self._entries else None
+        self._sweep = loop.call_later(_SWEEP_SECONDS, self._sweep_idle) if len(self.kept) else None
 
     async def _run(
         self, entry: _Entry, stamp: Hashable, compute: Callable[[], T], delay: float
@@ -220,18 +215,3 @@ class Cache:
         entry.answer, entry.stamp, entry.seconds = answer, stamp, seconds
         entry.finished_at = time.monotonic()
         return answer.value
-
-    def _evict(self) -> None:
-        """Drops what is too old, and then the least recently used until the rest fits."""
-        oldest, total = time.monotonic() - LONGEST_LIFE_SECONDS, 0
-        for rank, (key, entry) in enumerate(reversed(list(self._entries.items()))):
-            total += getattr(entry.answer.value, "size", 0)
-            is_old = entry.finished_at <= oldest and entry.answer.as_of and not entry.is_running
-            if is_old or rank >= MOST_ENTRIES or (rank and total > MOST_BYTES):
-                self._drop(key)
-
-    def _drop(self, key: Key) -> None:
-        entry = self._entries.pop(key)
-        if entry.task and entry.is_background:
-            entry.task.cancel()
-            entry.answer = Answer()

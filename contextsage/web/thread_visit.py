@@ -1,20 +1,24 @@
 """Reads one thread for a request, through the cache."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
 from starlette.responses import HTMLResponse
 
 from contextsage.errors import CheckpointError, NotFoundError, StoreKeyError
-from contextsage.recovery.api import Recovery, reader_of
+from contextsage.recovery.api import Recovery, cache_of, reader_of, with_reader
+from contextsage.recovery.memory import remember
 from contextsage.report.calls import Activity, Calls, read_activity
 from contextsage.report.concerns import Loss, list_later_losses, may_lose_unrecorded
 from contextsage.report.conversation import Conversation, read_conversation
 from contextsage.report.integrity import Integrity, check_integrity
 from contextsage.report.values import Values
-from contextsage.sources.base import Pointer
+from contextsage.report.word_search import Hit, find_words
+from contextsage.search.growing import GrowingIndex
 from contextsage.store import ProvenanceStore
+from contextsage.web import cache as caching
 from contextsage.web.cache import Answer
 from contextsage.web.failures import describe_failure
 from contextsage.web.visit import Visit
@@ -44,6 +48,7 @@ class Reading:
 
     conversation: Conversation
     failure: str | None = None
+    index: GrowingIndex = field(default_factory=GrowingIndex)
     _calls: Calls | None = None
 
     def join(self, activity: Activity) -> Calls:
@@ -62,8 +67,13 @@ def read_what_is_there(
     store: ProvenanceStore, thread_id: str, recovery: Recovery | None
 ) -> Reading:
     """Reads a conversation, and falls back on its records if its messages cannot be read."""
+    if recovery is None:
+        return Reading(read_conversation(store, thread_id, None))
     try:
-        return Reading(read_conversation(store, thread_id, recovery))
+        memory = remember(cache_of(recovery), reader_of(recovery), thread_id, "", caching.lifetime)
+        with memory as reader:
+            conversation = read_conversation(store, thread_id, with_reader(recovery, reader))
+            return Reading(conversation, index=reader.open_index("explorer"))
     except (CheckpointError, StoreKeyError) as error:
         return Reading(read_conversation(store, thread_id, None), describe_failure(error))
 
@@ -75,6 +85,8 @@ class ThreadVisit:
         self.visit, self.thread_id, self._state = visit, thread_id, state
         self.conversation, self._reading = reading.conversation, reading
         self.to = visit.links.of(thread_id)
+        self.recovery = visit.recovery if reading.conversation.has_content else None
+        """An audit reads through this, since the conversation's own answers from the cache."""
 
     @classmethod
     async def open(cls, visit: Visit, thread_id: str | None = None) -> Self:
@@ -82,7 +94,7 @@ class ThreadVisit:
         name = visit.required("id") if thread_id is None else thread_id
         heads = await visit.run(lambda: visit.store.heads(thread_id=name))
         if not heads:
-            visit.cache.forget(visit.overview.scope, name)
+            visit.forget(name)
             was_known = await visit.run(lambda: visit.list_heads(name))
             raise NotFoundError(_GONE if was_known else _NO_THREAD)
         ends = await visit.cache.refresh(
@@ -110,9 +122,25 @@ class ThreadVisit:
         """Reads all the thread's facts."""
         return await self.fetch("values", lambda: Values(self.conversation))
 
+    async def poll_tallies(self) -> Answer[dict[str, Counter[str | None]]]:
+        """Counts the fates of each record's values, which takes reading all the thread's facts."""
+
+        def count() -> dict[str, Counter[str | None]]:
+            tallies, steps = Values(self.conversation).tallies, self.conversation.steps
+            return {summary_id: tallies[step] for summary_id, step in steps.items()}
+
+        return await self.poll("tallies", count)
+
+    async def find_words(self, query: str) -> list[Hit]:
+        """Searches the messages and summaries."""
+        index = self._reading.index
+        return await self.fetch(
+            ("words", query), lambda: find_words(self.conversation, query, index)
+        )
+
     async def poll_calls(self) -> Answer[Calls]:
         """Reads the calls on all branches. Without content, the answer stays empty."""
-        if (recovery := self.conversation.recovery) is None:
+        if (recovery := self.recovery) is None:
             return Answer()
         found = await self.poll("activity", lambda: read_activity(recovery, self.thread_id))
         calls = None
@@ -131,7 +159,7 @@ class ThreadVisit:
 
     async def poll_integrity(self) -> Answer[Integrity]:
         """Verifies the thread's records and messages."""
-        visit, name, recovery = self.visit, self.thread_id, self.conversation.recovery
+        visit, name, recovery = self.visit, self.thread_id, self.recovery
         return await self.poll(
             ("integrity", recovery is None),
             lambda: check_integrity(visit.store, recovery, name, visit.list_heads(name)),
@@ -151,10 +179,7 @@ class ThreadVisit:
 
 
 def _read_ends(recovery: Recovery | None, thread_id: str) -> tuple[Hashable, ...]:
-    """Names the thread's latest snapshot in each source, or None where there is none."""
     try:
-        sources = reader_of(recovery).sources_of(thread_id) if recovery else ()
-        latest = [source.load(thread_id, Pointer("", None)) for source in sources]
+        return reader_of(recovery).read_stamps(thread_id, "") if recovery else ()
     except CheckpointError:
         return ()
-    return tuple(one and (one.pointer, len(one.messages)) for one in latest)

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from contextsage._util.bounded_cache import Key
 from contextsage._util.workers import run_in_worker
 from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.formats.labels import Labels
@@ -19,7 +20,7 @@ from contextsage.store import ProvenanceStore
 from contextsage.store.overview import StoreOverview
 from contextsage.store.queries.overview import Stamp
 from contextsage.web import cache as caching
-from contextsage.web.cache import Answer, Cache, Key
+from contextsage.web.cache import Answer, Cache
 from contextsage.web.links import Links, Parameter
 
 
@@ -76,7 +77,7 @@ class Visit:
     async def begin(self) -> None:
         """Notes the state of the store, and has the cache forget all if a thread was erased."""
         self.stamp = await self.run(self.overview.stamp)
-        self.cache.note_erasures(self.stamp.erasures)
+        self.cache.kept.note_erasures(self.store.location, self.stamp.erasures)
 
     async def run(self, work: Callable[[], T]) -> T:
         """Runs blocking work in a worker, from which an async checkpointer can be reached."""
@@ -91,6 +92,12 @@ class Visit:
     def key(self, thread_id: str | None, name: Hashable) -> Key:
         """Names a result that only this scope may have."""
         return Key(self.overview.scope, thread_id, name)
+
+    def forget(self, thread_id: str | None) -> None:
+        """Has the next request read a thread anew, or work out what is about all threads."""
+        self.cache.forget(self.overview.scope, thread_id)
+        if self.recovery:
+            self.cache.forget(reader_of(self.recovery).record_log.scope, thread_id)
 
     async def keep_visible(self, items: Sequence[About]) -> list[About]:
         """A cached result may be older than the moment at which a thread left the scope."""

@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
@@ -242,3 +243,33 @@ def test_a_summary_without_a_record_is_shown_with_its_reason(cli, demo):
     cli("forget", THREAD, "--yes")
 
     assert "It has no record" in cli("recover", "--thread", THREAD).out
+
+
+def test_recover_pages_the_conversation_from_its_end(cli, demo):
+    whole = cli("recover", "--json").json
+    newest = cli("recover", "--limit", 3, "--json").json
+    rest = cli("recover", "--cursor", newest["next_cursor"], "--json").json
+
+    assert list(whole) == ["messages"]
+    assert (rest["messages"], newest["messages"]) == (
+        whole["messages"][:-3],
+        whole["messages"][-3:],
+    )
+    assert f"--cursor {newest['next_cursor']}" in cli("recover", "-n", 3).err
+    assert "next_cursor" in cli("recover", "--cursor", "nonsense").error
+    assert "whole conversation" in cli("recover", "TX-991", "--limit", 3).error
+
+
+def test_search_takes_a_reranker(cli, demo, monkeypatch):
+    model = SimpleNamespace(labels=["score"], classify=lambda _, text: [-len(text)])
+    monkeypatch.setattr("contextsage._util.local_models.find_spec", bool)
+    monkeypatch.setattr("contextsage.search.rerankers.load_classifier", {"short": model}.get)
+
+    plain, reranked = (
+        cli("search", "pool", "--json", *options).json["excerpts"]
+        for options in ((), ("--reranker", "local:short"))
+    )
+
+    assert reranked != plain
+    assert sorted(map(str, reranked)) == sorted(map(str, plain))
+    assert "reranker must be" in cli("search", "pool", "--reranker", "best").error

@@ -120,3 +120,15 @@ def tamper(saver, message_id, checkpoint_id=None):
             if forged:
                 blob = saver.serde.dumps_typed(forged)
                 saver.blobs["t", "", "messages", versions["messages"]] = blob
+
+
+def count_reads(saver):
+    """Returns a list that gains the ID of each checkpoint read from now on. The head's is None."""
+    reads, get = [], saver.get_tuple
+
+    def get_tuple(config):
+        reads.append(config["configurable"].get("checkpoint_id"))
+        return get(config)
+
+    saver.get_tuple = get_tuple
+    return reads

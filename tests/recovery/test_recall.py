@@ -16,7 +16,9 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from contextsage import ConfigurationError, Recovery
 from contextsage.formats.marks import is_recalled
-from contextsage.recovery.recall_tool import Quotable, quote_matches, quote_page, size_of
+from contextsage.recovery.recall_quotes import Matches, Quotable, quote_page, size_of
+from contextsage.search.index import SearchIndex
+from contextsage.search.ranking import read_query
 from tests.recovery.agents import Chat, recall_call, tool_turn
 from tests.support import call, order_turns, prose, scripted, thread
 
@@ -273,7 +275,10 @@ TEXTS = st.lists(st.sampled_from(["id", ": ", "7", '"', "\n", " ", "猫", "word 
 @given(st.lists(TEXTS.map("".join), min_size=1), st.integers(400, 900))
 def test_quotations_stay_within_their_room(texts, room):
     messages = [Quotable(number, "tool", text * 9) for number, text in enumerate(texts)]
-    assert size_of(quote_matches(messages, "id 猫", room)[0]) <= room
+    with SearchIndex([one.text for one in messages]) as index:
+        for query in ("id 猫", "which id?"):
+            matches = Matches(index, read_query(query), range(len(texts)), lambda _: "tool")
+            assert size_of(matches.quote(room)[0]) <= room
     page, end = quote_page(messages[0], 0, room)
     assert size_of(page) <= room
     assert end > 0

@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from contextsage import StoreError
+from contextsage._util.bounded_cache import MOST_BYTES, BoundedCache, Key
+from contextsage._util.erasure_listeners import announce_erasure
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.web import cache as caching
-from contextsage.web.cache import Cache, Key
+from contextsage.web.cache import Cache
 
 
 def key(name):
@@ -20,7 +22,7 @@ def key(name):
 
 @pytest.fixture
 async def cache(lasting_cache):
-    cache = Cache()
+    cache = Cache(BoundedCache())
     yield cache
     await cache.close()
 
@@ -31,28 +33,17 @@ async def test_requests_at_the_same_time_share_one_read_until_the_stamp_changes(
     assert [await cache.fetch(key("a"), stamp, read) for stamp in (1, 2, 2)] == [1, 2, 2]
 
 
-async def test_the_least_recently_used_goes_when_there_are_too_many_or_too_large(
-    cache, monkeypatch
-):
-    monkeypatch.setattr(caching, "MOST_ENTRIES", 2)
-    for name in "abac":
-        await cache.fetch(key(name), 1, lambda: "kept")
-    assert [cache.peek(key(name)).value for name in "abc"] == ["kept", None, "kept"]
+async def test_a_large_result_displaces_others_and_none_outlasts_an_erasure(cache):
     for name in "de":
-        await cache.fetch(key(name), 1, lambda: SimpleNamespace(size=caching.MOST_BYTES))
+        await cache.fetch(key(name), 1, lambda: SimpleNamespace(size=MOST_BYTES))
     assert [bool(cache.peek(key(name)).value) for name in "de"] == [False, True]
+    await asyncio.to_thread(announce_erasure, "t")
+    assert cache.peek(key("e")).value is None
 
 
-async def test_nothing_outlasts_an_erasure_or_the_longest_life(cache, monkeypatch):
-    cache.note_erasures(0)
+async def test_two_applications_on_one_recovery_keep_their_results_apart(cache):
     await cache.fetch(key("a"), 1, lambda: "kept")
-    cache.note_erasures(0)
-    assert cache.peek(key("a")).value == "kept"
-    cache.note_erasures(1)
-    assert cache.peek(key("a")).value is None
-    await cache.fetch(key("a"), 1, lambda: "kept")
-    monkeypatch.setattr(caching, "LONGEST_LIFE_SECONDS", 0)
-    assert cache.peek(key("a")).value is None
+    assert Cache(cache.kept).peek(key("a")).value is None
 
 
 async def test_an_old_result_is_marked_while_its_successor_runs_and_closing_stops_that(

@@ -3,25 +3,28 @@
 import asyncio
 import re
 import shutil
+import threading
 from datetime import timedelta
 
 import httpx
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.store.memory import InMemoryStore
 
 from contextsage import ProvenanceStore, Recovery
+from contextsage.report.conversation import Conversation
 from contextsage.web import create_app
 from tests.ingest.producers import INVENTED, SUMMARIZERS, make_writer, talk, trimming
 from tests.recovery.agents import Chat, tool_turn
+from tests.recovery.rig import tamper
 from tests.shop import FAREWELL, RULE, file_a_return
 from tests.store.builders import KEY, START, edit, entry, fact, finding, record
 from tests.support import call, order_turns, prose, scripted, thread
 from tests.test_docs import ROOT
-from tests.web.serving import links_in, text_of
+from tests.web.serving import is_pending, links_in, text_of
 
 RETURN = "return-1"
 
@@ -452,6 +455,36 @@ def test_the_cache_follows_new_messages_and_erasure(explore, store, lasting_cach
     assert "RF-88231" not in client.get("/").text
     chat.tell("A new beginning.")
     assert "ORD-1001" not in client.read("thread", id="t")
+
+
+def test_a_thread_that_grew_is_not_read_from_its_start_until_it_is_checked_again(
+    explore, store, lasting_cache
+):
+    chat = Chat(store)
+    chat.tell(HumanMessage("About ORD-1001.", id="first"))
+    chat.tell("And more.")
+    client = explore(chat.recovery)
+    assert "About ORD-1001." in client.read("thread", id="t")
+    tamper(chat.saver, "first")
+    chat.tell("One more thing.")
+
+    grown = client.read("thread", id="t")
+    assert "One more thing." in grown and "About ORD-1001." in grown
+    assert "Something was changed or removed" in grown
+    assert "About ORD-1001." not in client.read(client.post("thread?id=t").url)
+
+
+def test_the_list_of_summaries_comes_before_its_counts(explore, store, lasting_cache, monkeypatch):
+    monkeypatch.setattr("contextsage.web.cache.PATIENCE_SECONDS", 0)
+    client = explore(file_a_return(store))
+    released, read = threading.Event(), Conversation.read_facts
+    monkeypatch.setattr(Conversation, "read_facts", lambda *a: released.wait() and read(*a))
+    try:
+        early = client.get("thread/summaries", params={"id": RETURN})
+    finally:
+        released.set()
+    assert is_pending(early) and "replaced" in text_of(early) and "Kept" not in text_of(early)
+    assert re.search(r"Kept \d+ value", client.read("thread/summaries", id=RETURN))
 
 
 def test_a_kept_check_names_its_time_and_can_be_made_again(explore, store, lasting_cache):

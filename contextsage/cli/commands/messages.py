@@ -32,6 +32,11 @@ def recover(
         ),
     ] = None,
     thread: options.InThread = None,
+    limit: Annotated[
+        int | None,
+        Option("--limit", "-n", min=1, metavar="N", help="Show only the conversation's newest N."),
+    ] = None,
+    cursor: options.Cursor = None,
     label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
@@ -39,12 +44,18 @@ def recover(
     places: Places,
 ) -> ExitCode:
     """Get back replaced messages, each checked against its recorded digest."""
+    is_paged = limit is not None or cursor is not None
+    if is_paged and what is not None:
+        raise ConfigurationError(
+            "--limit and --cursor page the whole conversation: leave out the summary or the text"
+        )
     with (
         open_existing_store(db, label) as store,
         places.open(store) as recovery,
     ):
         if what is None:
-            messages = recovery.transcript(choose_thread(store, thread))
+            page = recovery.transcript(choose_thread(store, thread), limit=limit, cursor=cursor)
+            messages = page if is_paged else list(page)
         elif _is_summary(store, what, thread):
             messages = recovery.messages(what, thread)
         else:
@@ -67,6 +78,15 @@ def search(
     query: Annotated[list[str], Argument(metavar="WORD", help="Plain words, in any order.")],
     thread: options.InThread = None,
     limit: options.MaxResults = _SEARCH_RESULTS,
+    reranker: Annotated[
+        str | None,
+        Option(
+            "--reranker",
+            metavar="NAME",
+            help="Order the best matches by meaning, with a model on this machine: local or "
+            "local:MODEL. It is downloaded on first use.",
+        ),
+    ] = None,
     label: options.Label = None,
     db: options.Db = None,
     as_json: options.AsJson = False,
@@ -77,7 +97,7 @@ def search(
     with open_existing_store(db, label) as store:
         thread = choose_thread(store, thread)
         with places.open(store) as recovery:
-            excerpts = recovery.search(thread, " ".join(query), limit=limit)
+            excerpts = recovery.search(thread, " ".join(query), limit=limit, reranker=reranker)
     nothing = f"No message of thread {thread} in {places.describe()} has those words."
     return print_list("excerpts", excerpts, draw_excerpts, as_json, nothing)
 

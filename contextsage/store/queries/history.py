@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, exists, or_, select
 
@@ -27,6 +28,8 @@ from contextsage.store.queries.scope import Scope, key_of
 
 HISTORY_ORDER = (int, int, int)
 LINEAGE_ORDER = (int, int, int)
+
+_LAST_ORDINAL = 2**63 - 1
 
 RECORDS = select(compactions, threads.c.thread_id, SUPERSEDED.label("superseded")).join_from(
     compactions, threads
@@ -56,6 +59,36 @@ _PARENTS_IN_RANGE = _in_range(PARENTS, parents)
 _LABELS_IN_RANGE = _in_range(LABELS, labels)
 _SOURCES_IN_RANGE = _in_range(SOURCES, sources)
 _FINDINGS_IN_RANGE = _in_range(FINDINGS, findings)
+
+
+class SourceFilter(NamedTuple):
+    """Chooses which of a thread's sources are read with its records."""
+
+    after_sequence: int = 0
+    """Only the records after this one get any."""
+    ordinals: tuple[int, int | None] | None = None
+    """If given, keeps this range, all summaries and folds, and the other places of its messages."""
+    message_ids: Collection[str] = ()
+    """These messages count as part of the range."""
+
+    def narrow(self, query: AnySelect, thread_key: int) -> AnySelect:
+        """Adds the conditions to a query of the thread's sources."""
+        query = query.where(sources.c.sequence > self.after_sequence)
+        if self.ordinals is None:
+            return query
+        (first, last), other = self.ordinals, sources.alias()
+        last = _LAST_ORDINAL if last is None else last
+        named = select(other.c.message_id).where(
+            other.c.thread_key == thread_key, other.c.ordinal.between(first, last)
+        )
+        return query.where(
+            or_(
+                sources.c.derived == 1,
+                sources.c.ordinal.between(first, last),
+                sources.c.message_id.in_(named),
+                sources.c.message_id.in_(self.message_ids),
+            )
+        )
 
 
 def find_record(
@@ -139,15 +172,18 @@ def whole_record(connection: Connection, record: AnyRow) -> Compaction:
     )
 
 
-def chain_of_records(connection: Connection, thread_id: str, scope: Scope) -> list[Compaction]:
-    """Lists all of a thread's records in the order written, with their sources."""
+def chain_of_records(
+    connection: Connection, thread_id: str, scope: Scope, wanted: SourceFilter | None = None
+) -> list[Compaction]:
+    """Lists all of a thread's records in the order written, with all their sources or some."""
     query = RECORDS.where(compactions.c.thread_key == key_of(connection, thread_id, scope))
     rows = connection.execute(query.order_by(compactions.c.sequence)).all()
     if not rows:
         return []
     its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, rows)
     its_labels = _by_sequence(connection, _LABELS_IN_RANGE, rows)
-    its_sources = _by_sequence(connection, _SOURCES_IN_RANGE, rows)
+    chosen = wanted.narrow(_SOURCES_IN_RANGE, rows[0].thread_key) if wanted else _SOURCES_IN_RANGE
+    its_sources = _by_sequence(connection, chosen, rows)
     with computing():
         return [
             reading.compaction_of(

@@ -9,7 +9,7 @@ from contextsage.records import Head, Page, Thread
 from contextsage.store.db import codes
 from contextsage.store.db.tables import AnyRow, AnySelect, compactions, threads
 from contextsage.store.queries.paging import STANDING, Filters, PageRequest
-from contextsage.store.queries.scope import Scope
+from contextsage.store.queries.scope import Scope, thread_row
 
 THREAD_ORDER = (bytes, int)
 
@@ -26,6 +26,16 @@ def last_link(connection: Connection, thread_key: int) -> tuple[int, bytes] | No
     """Returns the sequence and hash of the thread's last record."""
     row = connection.execute(_LAST_LINK, {"thread_key": thread_key}).first()
     return None if row is None else (row.sequence, row.hash)
+
+
+def find_head(connection: Connection, thread_id: str, scope: Scope) -> Head | None:
+    """Returns the end of a thread's chain, if it has records and is in the scope."""
+    thread_key = codes.id_key(thread_id)
+    row = thread_row(connection, thread_key)
+    if not (row and row["thread_id"] == thread_id and scope.holds(connection, thread_key)):
+        return None
+    link = last_link(connection, thread_key)
+    return link and head_of(thread_id, row["chain_id"], link)
 
 
 def list_threads(

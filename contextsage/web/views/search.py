@@ -78,10 +78,10 @@ async def show_results(visit: Visit) -> Response:
 
 
 async def _search_thread(thread: ThreadVisit, query: str) -> Response:
-    visit, conversation = thread.visit, thread.conversation
+    visit = thread.visit
     traces = await visit.run(lambda: visit.store.trace(query, thread.thread_id))
     by_id = (await thread.read_values()).by_id if traces else {}
-    hits = await thread.fetch(("words", query), lambda: find_words(conversation, query))
+    hits = await thread.find_words(query)
     return await thread.show(
         "thread_search.html",
         query=query,
@@ -117,6 +117,7 @@ def _read_latest(visit: Visit, query: str) -> list[ThreadHits]:
     for line in visit.overview.latest(Filters(), _THREADS_READ):
         stop_if_cancelled()
         reading = read_what_is_there(visit.store, line.thread_id, visit.recovery)
-        if hits := [one for one in find_words(reading.conversation, query) if one.has_all]:
+        places = find_words(reading.conversation, query, reading.index)
+        if hits := [one for one in places if one.has_all]:
             found.append(ThreadHits(line.thread_id, hits[:_HITS_PER_THREAD], len(hits)))
     return found

@@ -17,7 +17,9 @@ async def list_summaries(visit: Visit) -> Response:
     """Lists the compactions, oldest first."""
     thread = await ThreadVisit.open(visit)
     page = visit.cut_page(list(thread.conversation.steps.values()), _STEPS_PER_PAGE)
-    return await thread.show("thread_summaries.html", page=page, values=await thread.read_values())
+    return await thread.show(
+        "thread_summaries.html", page=page, tallies=await thread.poll_tallies()
+    )
 
 
 async def show_summary(visit: Visit) -> Response:

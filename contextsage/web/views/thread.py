@@ -81,7 +81,7 @@ async def find_message(visit: Visit) -> Response:
 async def show_moment(visit: Visit) -> Response:
     """Shows a whole message, and what the agent had when it wrote that or its next one."""
     thread = await ThreadVisit.open(visit)
-    conversation, recovery = thread.conversation, thread.conversation.recovery
+    conversation, recovery = thread.conversation, thread.recovery
     message = _choose_message(thread, visit.number("at") or 1)
     reply, context = find_next_reply(conversation, message), Answer[list[Recovered]]()
     if recovery and reply and (reply_id := reply.found.source.message_id):
@@ -143,7 +143,7 @@ async def download_report(visit: Visit) -> Response:
     """Sends the static report as a file, which has content only if that is asked for."""
     with_content = visit.choice("content", ("no", "yes")) == "yes"
     thread = await ThreadVisit.open(visit)
-    name, recovery = thread.thread_id, thread.conversation.recovery if with_content else None
+    name, recovery = thread.thread_id, thread.recovery if with_content else None
     html = await visit.run(
         lambda: render_report(visit.store, name, recovery, heads=visit.list_heads(name))
     )

@@ -1,0 +1,177 @@
+"""Cuts a transcript into pages, newest first, and reads only the messages of the page.
+
+The records say which messages a transcript has and in which order, unless some left the history
+with no summary in their place. Only then is the whole transcript read, and the cache keeps it.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from functools import partial
+from typing import NamedTuple
+
+from contextsage.errors import ConfigurationError
+from contextsage.formats.marks import is_derived, ordinals_of
+from contextsage.lineage import ThreadRecords, is_detached
+from contextsage.records import Location, Page, Source
+from contextsage.recovery.logged import has_log, read_unfolded
+from contextsage.recovery.memory import RememberingReader
+from contextsage.recovery.reader import History
+from contextsage.recovery.results import Recovered
+from contextsage.recovery.transcript import has_nothing_to_add
+from contextsage.sources.base import Pointer
+from contextsage.store.queries.history import SourceFilter
+from contextsage.store.queries.paging import PageRequest
+
+_NAME = "this thread's transcript"
+_TAG_BYTES = 8
+_WIDEST_RANGE = 500
+_LOST_PLACE = (
+    "cursor names a message that is not in this transcript: the thread was erased or went on "
+    "from an earlier checkpoint, or the cursor is another branch's. Start again without it"
+)
+
+
+class _Place(NamedTuple):
+    """Names the oldest message of a page. A compaction changes none of this that it relies on."""
+
+    thread_tag: bytes
+    id_tag: bytes
+    ordinal: int
+    repeat: int
+    """Counts the earlier messages with this ID and ordinal."""
+
+
+class _Listing(NamedTuple):
+    """Lists consecutive messages of a transcript."""
+
+    sources: Sequence[Source]
+    read: Callable[[slice], Sequence[Recovered]]
+    has_start: bool = True
+
+
+class Pager:
+    """Reads one page. It checks its arguments before anything is read."""
+
+    def __init__(
+        self, thread_id: str, pointer: Pointer, limit: int | None, cursor: str | None
+    ) -> None:
+        self._thread_id, self._pointer = thread_id, pointer
+        self._thread_tag = _tag(f"{pointer.namespace}\0{thread_id}")
+        self._request = request = PageRequest(_NAME, limit, cursor, (bytes, bytes, int, int))
+        self._before = _Place(*request.after) if request.after else None
+        if self._before and self._before.thread_tag != self._thread_tag:
+            raise ConfigurationError("cursor belongs to another thread or namespace")
+
+    def read(self, reader: RememberingReader) -> Page[Recovered]:
+        """Returns copies of the last messages before the cursor, in the order said."""
+        limit = self._request.limit
+        for listing in self._list(reader):
+            end = self._find_end(listing.sources)
+            if end is not None and (listing.has_start or (limit and end > limit)):
+                return self._cut(listing, end)
+        raise ConfigurationError(_LOST_PLACE)
+
+    def _cut(self, listing: _Listing, end: int) -> Page[Recovered]:
+        def build(newest_first: Sequence[int]) -> list[Recovered]:
+            found = listing.read(slice(newest_first[-1], end))
+            return [one.model_copy(update={"message": deepcopy(one.message)}) for one in found]
+
+        def name(at: int) -> _Place:
+            its = listing.sources[at]
+            alike = (one for one in listing.sources[:at] if one.ordinal == its.ordinal)
+            repeat = sum(one.message_id == its.message_id for one in alike)
+            return _Place(self._thread_tag, _tag(its.message_id), its.ordinal, repeat)
+
+        return self._request.build_page(range(end - 1, -1, -1), name, build)
+
+    def _list(self, reader: RememberingReader) -> Iterator[_Listing]:
+        """Yields ever longer listings, of which the last is the whole transcript."""
+        if not reader.has_transcript:
+            history = reader.open_history(self._thread_id, self._pointer)
+            if _is_told_by_records(reader, history):
+                yield from self._list_recorded(reader, history)
+        _, entries = read_unfolded(reader, self._thread_id, self._pointer)
+        yield _Listing([one.source for one in entries], entries.__getitem__)
+
+    def _list_recorded(self, reader: RememberingReader, history: History) -> Iterator[_Listing]:
+        thread_id, namespace = self._thread_id, self._pointer.namespace
+        for wanted in [*self._choose_ranges(history), None]:
+            records = reader.load_some_records(thread_id, wanted)
+            if any(map(is_detached, records)):
+                return
+            if wanted and not _is_in_order(reader, records, history, namespace):
+                continue
+            listed = reader.list_led_to(records, history, namespace)
+            if any(one.derived for one in listed) and has_log(reader, thread_id):
+                return  # it knows what a summary without a record replaced
+            if wanted is None and records.list_unrelated(namespace, listed):
+                return
+            first, last = wanted.ordinals if wanted and wanted.ordinals else (0, None)
+            listed = [one for one in listed if first <= one.ordinal]
+            listed = [one for one in listed if last is None or one.ordinal <= last]
+            read = partial(reader.read_listed, records, history=history.messages)
+            yield _Listing(listed, partial(_read_part, read, listed), has_start=first <= 0)
+
+    def _choose_ranges(self, history: History) -> Iterator[SourceFilter]:
+        """Yields the ranges of ordinals that may hold the page. Ordinals seldom have gaps."""
+        if history.source is None or not (limit := self._request.limit):
+            return
+        ordinals = ordinals_of(history.messages)
+        last = self._before.ordinal if self._before else None
+        top = max(ordinals, default=0) + 1 if last is None else last
+        for width in (limit + 1, 4 * limit):
+            if width <= _WIDEST_RANGE:
+                live = zip(history.messages, ordinals, strict=True)
+                ids = [one.id for one, at in live if one.id and top - width <= at <= top]
+                yield SourceFilter(ordinals=(max(top - width, 0), last), message_ids=ids)
+
+    def _find_end(self, sources: Sequence[Source]) -> int | None:
+        if (place := self._before) is None:
+            return len(sources)
+
+        def list_named(places: Sequence[int]) -> list[int]:
+            return [at for at in places if _tag(sources[at].message_id) == place.id_tag]
+
+        same = list_named([at for at, one in enumerate(sources) if one.ordinal == place.ordinal])
+        if 0 <= place.repeat < len(same):
+            return same[place.repeat]
+        if place.id_tag == _tag(None):  # the message may have been given an ID since
+            return next(
+                (at for at, one in enumerate(sources) if one.ordinal >= place.ordinal), None
+            )
+        # Another system's summary, or a gap that has come to light, moves the ordinals.
+        moved = list_named(range(len(sources)))
+        return min(moved, key=lambda at: abs(sources[at].ordinal - place.ordinal), default=None)
+
+
+def _read_part(
+    read: Callable[[Sequence[Source]], list[Recovered]], listed: Sequence[Source], part: slice
+) -> list[Recovered]:
+    return read(listed[part])
+
+
+def _is_told_by_records(reader: RememberingReader, history: History) -> bool:
+    """Tells whether the checkpoints have nothing to add to what the history's summaries name."""
+    source, head = history.source, history.head
+    if source is None or head is None or source.location is not Location.CHECKPOINT:
+        return True
+    if head.side or not any(map(is_derived, head.messages)):
+        return False
+    return has_nothing_to_add(reader.open_branch(source, reader.thread_id, head))
+
+
+def _is_in_order(
+    reader: RememberingReader, records: ThreadRecords, history: History, namespace: str
+) -> bool:
+    """Tells whether a range of ordinals is a stretch of the transcript, whatever lies outside."""
+    keys = reader.load_keys(records)
+    is_uniform = len({one.location for one in records}) <= 1 and all(
+        keys and one.key_id == keys.current.key_id for one in records
+    )
+    return is_uniform and records.is_one_line(namespace, {one.id for one in history.messages})
+
+
+def _tag(name: str | None) -> bytes:
+    """Shortens an ID. No content goes into a cursor, not even hashed."""
+    return hashlib.sha256((name or "").encode("utf-8", "replace")).digest()[:_TAG_BYTES]
