@@ -21,11 +21,12 @@ from contextsage.analysis.folding.fold import TextFolder
 from contextsage.analysis.folding.quoted import fold_passage
 from contextsage.analysis.folding.shortening import blank_marker_counts
 from contextsage.analysis.scan.tokens import blank_escapes
-from contextsage.analysis.state.carried import read_earlier_state
+from contextsage.analysis.state.budget import DefaultBudget
+from contextsage.analysis.state.carried import EarlierState, read_earlier_state
 from contextsage.analysis.state.lines import LineKind
 from contextsage.analysis.state.log import Log
 from contextsage.analysis.state.values import is_record_id
-from contextsage.analysis.state.working_state import CHARACTERS_PER_TOKEN, WorkingState
+from contextsage.analysis.state.working_state import WorkingState
 from contextsage.analysis.statements.detect import TYPED_CHARACTERS
 from contextsage.analysis.statements.own_words import Speech, read_speech
 from contextsage.analysis.text.outline import Outline, OutlineOf
@@ -40,14 +41,6 @@ from contextsage.analysis.types import (
 from contextsage.errors import ConfigurationError
 from contextsage.records import Limit, Role
 
-# The share of the replaced tokens that the working state may take, then the least and the most.
-_BUDGETS = {
-    Policy.BALANCED: (0.4, 800, 4_000),
-    Policy.MAXIMUM_PRESERVATION: (0.5, 1_600, 8_000),
-    Policy.MAXIMUM_COMPRESSION: (0.1, 400, 1_500),
-}
-# An earlier state keeps this share of its room, so that it fades slowly.
-_CARRIED_SHARE = 0.95
 # A longer result may be bulk data, of which only the novel parts are indexed.
 _LONGEST_LISTING = 200_000
 _NO_CONTEXT = AgentContext()
@@ -60,6 +53,10 @@ class FoldedPassages(NamedTuple):
     passages: Sequence[Passage]
     folds: Sequence[Folded]
     outline_of: OutlineOf
+    earlier: EarlierState
+    facts: FactIndex
+    """It has the facts that earlier summaries carry. The analysis adds the others."""
+    default_budget: DefaultBudget
 
 
 class Analysis:
@@ -70,7 +67,6 @@ class Analysis:
         state: WorkingState,
         folds: Sequence[Folded],
         index: FactIndex,
-        policy: Policy,
         inventions: Inventions,
     ) -> None:
         units = [unit for fold in folds for unit in fold.units]
@@ -95,16 +91,6 @@ class Analysis:
         self.skipped = {limit for fold in folds for limit in fold.skipped}
         if index.overflowed:
             self.skipped.add(Limit.MENTIONS)
-        self._policy = policy
-
-    def default_budget(self, replaced_tokens: int) -> int:
-        """Gives the tokens that the working state may take, as a share of what it replaces."""
-        share, least, most = _BUDGETS[self._policy]
-        carried = self.state.log.earlier.characters // CHARACTERS_PER_TOKEN
-        wanted = max(replaced_tokens - carried, 0) * share + carried * _CARRIED_SHARE
-        if self.state.log.earlier.values:  # their heading and their labels are written anew
-            wanted += carried * share
-        return min(max(int(wanted), least), most)
 
     def gather_evidence(self, kept: Sequence[Passage] = ()) -> Evidence:
         """Gives what a summary of the passages is checked against, with the history's rest."""
@@ -147,7 +133,9 @@ class Analyzer:
             fold_passage(one, _skip if one.role == "summary" else _keep if at in listings else fold)
             for at, one in enumerate(passages)
         ]
-        return FoldedPassages(passages, folds, outline_of)
+        earlier = read_earlier_state(passages, index := FactIndex())
+        budget = DefaultBudget(self._policy, earlier.characters, bool(earlier.values))
+        return FoldedPassages(passages, folds, outline_of, earlier, index, budget)
 
     def analyze(
         self,
@@ -162,15 +150,14 @@ class Analyzer:
         from more of the conversation than these.
         """
         folded = given if isinstance(given, FoldedPassages) else self.fold(given)
-        passages, folds, outline_of = folded
+        passages, folds, outline_of, earlier, index, _ = folded
         inventions = Inventions()
         for passage in before:
             inventions.read(passage)
-        index, secrets = FactIndex(), secrets or KnownSecrets()
+        secrets = secrets or KnownSecrets()
         if not secrets.has_learned:
             secrets.learn(passages, outline_of=outline_of)
-        earlier = read_earlier_state(passages, index)
-        speeches = self._index_passages(folded, index, secrets)
+        speeches = self._index_passages(folded, secrets)
 
         log = Log(earlier, context, secrets)
         log.unsourced = withhold_inventions(inventions, passages, index)
@@ -187,12 +174,10 @@ class Analyzer:
             one for one in index.by_key.values() if one.mentions or one.inherited or one.must_keep
         ]
         state = WorkingState(log, facts, index.bulk, passages)
-        return Analysis(state, folds, index, self._policy, inventions)
+        return Analysis(state, folds, index, inventions)
 
-    def _index_passages(
-        self, folded: FoldedPassages, index: FactIndex, secrets: KnownSecrets
-    ) -> dict[int, Speech]:
-        passages, folds, outline_of = folded
+    def _index_passages(self, folded: FoldedPassages, secrets: KnownSecrets) -> dict[int, Speech]:
+        passages, folds, outline_of, _, index, _ = folded
         collector, corrections = ValueCollector(index, outline_of), Corrections(index, secrets.hide)
         speeches = {}
         for at, (passage, fold) in enumerate(zip(passages, folds, strict=True)):

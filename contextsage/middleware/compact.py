@@ -184,7 +184,7 @@ class PlanRunner:
         total = max(max(free, 0) + self.summary_reserve, _SMALLEST_SUMMARY)
         state = self.fact_budget
         if state is None:
-            wanted = prepared.analysis.default_budget(
+            wanted = prepared.default_budget.count_tokens(
                 max(int(request.tokens / request.scale) - plan.kept_tokens, 0)
             )
             # A state that took all the free room would bring the next compaction at once.

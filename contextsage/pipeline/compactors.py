@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from langchain_core.messages import HumanMessage
@@ -63,10 +62,15 @@ class SummaryCompactor:
 
     def write(self, prepared: PreparedInput) -> Steps[Narrative | None]:
         """Asks the model. Without `on_failure`, this raises `ModelError`."""
-        try:
-            most_tokens = self.budget(prepared).narrative
+
+        def ask() -> Steps[Narrative]:
+            prepared.indexing.start()  # the model needs none of it
             summarizer = self.summarizer.with_meter(prepared.meter)
-            ask = partial(summarizer.write, prepared.folded, prepared.tally, most_tokens)
+            return summarizer.write(
+                prepared.folded, prepared.tally, self.budget(prepared).narrative
+            )
+
+        try:
             head_start = self.head_start
             narrative = yield from (head_start.write(ask, prepared.meter) if head_start else ask())
         except ModelError as error:
@@ -81,7 +85,8 @@ class SummaryCompactor:
             ]
             text = "\n\n".join(filter(None, earlier))
             narrative = Narrative(text, skipped=limits_behind(error), is_fallback=True)
-        narrative = yield from offload(mask_narrative, narrative, prepared.analysis.secrets)
+        analysis = yield from offload(prepared.indexing.result)
+        narrative = yield from offload(mask_narrative, narrative, analysis.secrets)
         return narrative._replace(needs_check=self.validation_enabled)
 
     def compose(self, prepared: PreparedInput, narrative: Narrative, review: Review) -> Draft:

@@ -1,4 +1,4 @@
-"""The first stages: analyzes the messages to compact, and folds them for the summary model."""
+"""The first stages: folds the messages to compact for the summary model, and analyzes them."""
 
 import hashlib
 import logging
@@ -6,15 +6,17 @@ import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from contextsage.analysis.analyzer import Analysis, Analyzer
+from contextsage._util.deferred import Deferred
+from contextsage.analysis.analyzer import Analysis, Analyzer, FoldedPassages
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.folding.fold import TextFolder
 from contextsage.analysis.passages import read_passages
+from contextsage.analysis.state.budget import DefaultBudget
 from contextsage.analysis.types import AgentContext
 from contextsage.formats.json_values import limit_depth
 from contextsage.formats.making import OWN_PRODUCER
@@ -91,16 +93,22 @@ class CompactionInput:
 
 
 class PreparedInput(NamedTuple):
-    """The messages of a history at `positions`, analyzed and folded."""
+    """The messages of a history at `positions`, folded. Their analysis may still be to come."""
 
     given: CompactionInput
     positions: Sequence[int]
-    analysis: Analysis
+    indexing: Deferred[Analysis]
+    default_budget: DefaultBudget
     folded: list[BaseMessage]
     tally: Tally
     """It holds the token counts of `folded`."""
     meter: ModelMeter
     """It is told of the calls that write the new message."""
+
+    @property
+    def analysis(self) -> Analysis:
+        """This is the result of `indexing`, which it may have to wait for."""
+        return self.indexing.result()
 
     @property
     def sources(self) -> list[BaseMessage]:
@@ -138,7 +146,7 @@ def prepare_input(
     counter: TokenCounter,
     secrets: KnownSecrets,
 ) -> PreparedInput:
-    """Finds the facts of the messages at `positions`, and folds what is repetitive."""
+    """Folds what is repetitive in the messages at `positions`, and defers finding their facts."""
     sources = [given.history[position] for position in positions]
     passages = read_passages(sources)
     for position, inventions in given.known_inventions.items():
@@ -146,16 +154,31 @@ def prepare_input(
             index = positions.index(position)
             passages[index] = passages[index]._replace(unsourced=inventions)
     batch = analyzer.fold(passages)
+    folded = [
+        # No model will read the sources of a compaction that was already made.
+        source if given.observed_at else prepare_message(source, fold.text, analyzer.folder)
+        for source, fold in zip(sources, batch.folds, strict=True)
+    ]
+    indexing = Deferred(partial(_analyze, given, positions, analyzer, batch, secrets))
+    tally = Tally(folded, counter)
+    return PreparedInput(
+        given, positions, indexing, batch.default_budget, folded, tally, ModelMeter()
+    )
+
+
+def _analyze(
+    given: CompactionInput,
+    positions: Sequence[int],
+    analyzer: Analyzer,
+    batch: FoldedPassages,
+    secrets: KnownSecrets,
+) -> Analysis:
     learn_secrets(secrets, given.history, positions, batch)
     before = given.history[: positions[0]]
-    analysis = analyzer.analyze(
-        batch,
-        given.context,
-        read_passages(before) if carries_inventions(before) else (),
-        secrets,
-    )
-    for index, source in enumerate(sources):
-        is_misfit = index in analysis.state.log.earlier.unreadable
+    passages_before = read_passages(before) if carries_inventions(before) else ()
+    analysis = analyzer.analyze(batch, given.context, passages_before, secrets)
+    for index, position in enumerate(positions):
+        source, is_misfit = given.history[position], index in batch.earlier.unreadable
         if fault := mark_fault(source) or ("damaged" if is_misfit else None):
             analysis.skipped.add(Limit.SUMMARY_RECORD)
             logger.warning(
@@ -164,12 +187,7 @@ def prepare_input(
                 given.thread_id,
                 fault,
             )
-    folded = [
-        # No model will read the sources of a compaction that was already made.
-        source if given.observed_at else prepare_message(source, content, analyzer.folder)
-        for source, content in zip(sources, analysis.folded, strict=True)
-    ]
-    return PreparedInput(given, positions, analysis, folded, Tally(folded, counter), ModelMeter())
+    return analysis
 
 
 def prepare_message(message: BaseMessage, folded_content: str, folder: TextFolder) -> BaseMessage:

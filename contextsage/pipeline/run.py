@@ -100,13 +100,15 @@ class Pipeline:
         inputs, drafts = [], []
         secrets = KnownSecrets(recording.find_keys if recording else None)
         for compactor in compactors:
-            # Analyze and fold.
+            # Fold.
             prepared = yield from offload(
                 prepare_input, given, compactor.positions, self.analyzer, self.counter, secrets
             )
             inputs.append(prepared)
-            # Summarize.
-            if (narrative := (yield from _write(compactor, prepared))) is None:
+            # Summarize, and meanwhile analyze.
+            narrative = yield from _write(compactor, prepared)
+            yield from offload(prepared.indexing.result)
+            if narrative is None:
                 continue
             # Check.
             narrative, review = yield from self.reviewer.review(

@@ -1,0 +1,51 @@
+"""Holds a computation that may run beside a slow call, and otherwise runs when it is needed."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+# Python runs one thread at a time, so more would only hold up the agents.
+_free_threads = threading.BoundedSemaphore(2)
+
+
+class Deferred(Generic[T]):
+    """Runs `work` once, in whichever thread comes to it first."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._pending = [work]
+        self._outcome: Future[T] = Future()
+
+    def start(self) -> None:
+        """Begins the work in a daemon thread, if one is free."""
+        if not (self._pending and _free_threads.acquire(blocking=False)):
+            return
+
+        def run() -> None:
+            try:
+                self._run()
+            finally:
+                _free_threads.release()
+
+        name = "contextsage-deferred"
+        try:
+            threading.Thread(target=copy_context().run, args=[run], name=name, daemon=True).start()
+        except RuntimeError:  # the process may have no more threads, or is exiting
+            _free_threads.release()
+
+    def result(self) -> T:
+        """Does the work or waits for it, and so must not be first called on an event loop."""
+        self._run()
+        return self._outcome.result()
+
+    def _run(self) -> None:
+        with suppress(IndexError):
+            work = self._pending.pop()
+            try:
+                self._outcome.set_result(work())
+            except BaseException as error:
+                self._outcome.set_exception(error)
