@@ -29,7 +29,8 @@ def read_passages(messages: Iterable[BaseMessage]) -> list[Passage]:
     passages = []
     for message in messages:
         passages.append(passage := read_passage(message, tools))
-        tools |= {call_id: name for call_id, name, _ in passage.calls}
+        for call_id, name, _ in passage.calls:
+            tools[call_id] = name
     return passages
 
 

@@ -54,14 +54,14 @@ _UNRENDERED_IN_V1 = frozenset(
 
 def role_of(message: BaseMessage) -> Role:
     """Returns who wrote the message. A summary, ours or LangChain's, is not the user's words."""
-    if NARRATIVE_KEY in message.additional_kwargs:
+    kwargs, kind = message.additional_kwargs, message.type
+    if NARRATIVE_KEY in kwargs:
         return Role.SUMMARY
-    if HARNESS_KEY in message.additional_kwargs:
+    if HARNESS_KEY in kwargs:
         return Role.SYSTEM
-    kind = message.type
     role = _ROLES.get(message.role if kind == "chat" else kind) or Role.OTHER  # type: ignore[attr-defined]
     if role == "user" and (
-        message.additional_kwargs.get("lc_source") == "summarization"
+        kwargs.get("lc_source") == "summarization"
         # A history that went through role/content dicts has lost its `additional_kwargs`.
         or (isinstance(message.content, str) and message.content.startswith(SUMMARY_PREFIX))
     ):

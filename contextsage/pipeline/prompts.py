@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from xml.sax.saxutils import escape
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from contextsage.analysis.text.brevity import enquote, flatten
 from contextsage.analysis.types import Flag
@@ -111,5 +111,6 @@ def _write_element(message: BaseMessage) -> str:
     if isinstance(message, AIMessage):
         for call in message.tool_calls:
             text += f"<call>{escape(call['name'] + ' ' + _as_json(call['args']))}</call>"
-    status = ' status="error"' if getattr(message, "status", None) == "error" else ""
+    has_failed = isinstance(message, ToolMessage) and message.status == "error"
+    status = ' status="error"' if has_failed else ""
     return f'<message type="{role_of(message)!s}"{status}>{text}</message>'

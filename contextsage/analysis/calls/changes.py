@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from contextsage.analysis.calls.arguments import write_calls
@@ -41,29 +42,22 @@ class _Sighting(NamedTuple):
     """An earlier summary has only the arguments that it shows."""
 
 
+_Place = tuple[str, str]
+"""It has a record's ID, and the name of the list that it stands in, if any."""
+
+
 def note_changes(
     index: FactIndex, passages: Sequence[Passage], earlier: Sequence[str], calls: Sequence[Call]
 ) -> None:
     """Adds a fact for each change. `earlier` has the look-up lines of the earlier summary."""
-    tracks: dict[tuple[str, str], list[list[_Sighting]]] = {}
+    tracks: dict[_Place, list[list[_Sighting]]] = {}
     known = {one.terms[:2]: one for one in index.by_key.values() if len(one.terms) > _MOST_VALUES}
     for place, sighting in _read_earlier(earlier):
         # A change that the earlier summary noted is at least as new as its look-ups.
         latest = {key: one.terms[-1] for (name, key), one in known.items() if name == place[0]}
         fields = {**sighting.fields, **latest}
         tracks.setdefault(place, []).append([sighting._replace(fields=fields)])
-    for call in calls:
-        for place, sighting in _list_sightings(call):
-            its = tracks.setdefault(place, [])
-            matches = (
-                track
-                for track in its[-_MOST_VALUES * 3 :]
-                if _is_same_record(track[0], sighting, place, call)
-            )
-            if track := next(matches, None):
-                track.append(sighting)
-            elif call.effect is not Effect.CHANGE:  # a change may answer with a receipt instead
-                its.append([sighting])
+    sighted = _add_sightings(tracks, calls)
     for (subject, _), its in tracks.items():
         for track in (track for track in its if len(track) > 1):
             for key, seen in _find_differences(track).items():
@@ -72,8 +66,36 @@ def note_changes(
                     past = old.terms[2 : -1 if _is_same(old.terms[-1], seen[0][0]) else None]
                     seen = [*((value, None) for value in past), *seen]
                 _note(index, passages, subject, key, [seen[0], *seen[1:][1 - _MOST_VALUES :]])
-    sighted = {one.passage for its in tracks.values() for track in its for one in track}
+    sighted |= {one.passage for its in tracks.values() for track in its for one in track}
     _mark_outdated(index, [call for call in calls if call.passage not in sighted])
+
+
+def _add_sightings(
+    tracks: dict[_Place, list[list[_Sighting]]], calls: Sequence[Call]
+) -> set[int | None]:
+    """Follows the records that are seen again, and gives the passages that looked others up."""
+    found = [(call, *one) for call in calls for one in _list_records(call)]
+    times, write_head = (
+        Counter(place for _, place, _ in found),
+        cache(lambda one: write_calls([one])),
+    )
+    others = set()
+    for call, place, record in found:
+        may_begin = call.effect is not Effect.CHANGE  # a change may answer with a receipt instead
+        if times[place] == 1 and place not in tracks:
+            others |= {call.passage} if may_begin else set()
+            continue
+        fields = {key: show_scalar(value) for key, value in record.items()}
+        seen = _Sighting(write_head(call), frozenset(record), fields, call.passage, call.arguments)
+        its = tracks.setdefault(place, [])
+        recent = its[-_MOST_VALUES * 3 :]
+        if track := next(
+            (one for one in recent if _is_same_record(one[0], seen, place, call)), None
+        ):
+            track.append(seen)
+        elif may_begin:
+            its.append([seen])
+    return others
 
 
 def _mark_outdated(index: FactIndex, calls: Sequence[Call]) -> None:
@@ -90,40 +112,37 @@ def _mark_outdated(index: FactIndex, calls: Sequence[Call]) -> None:
             fact.superseded = changed_at.get(fact.terms[0], -1) > last_seen
 
 
-def _read_earlier(lines: Sequence[str]) -> Iterator[tuple[tuple[str, str], _Sighting]]:
+def _read_earlier(lines: Sequence[str]) -> Iterator[tuple[_Place, _Sighting]]:
     for found in filter(None, map(_EARLIER_LOOKUP.match, lines)):
         asked, fields = (dict(_EARLIER_FIELD.findall(part)) for part in found.group(2, 3))
         if subject := find_subject({**asked, **fields}, asked.values()):
             yield (subject, ""), _Sighting(found[1], frozenset(), fields, None)
 
 
-def _list_sightings(call: Call) -> Iterator[tuple[tuple[str, str], _Sighting]]:
+def _list_records(call: Call) -> Iterator[tuple[_Place, Mapping[str, Any]]]:
     """Gives the result's own record, and the rows of its lists that have an ID of their own."""
     if call.verdict or call.records is None or not _OTHER_RECORD.isdisjoint(split_name(call.name)):
         return
     asked = set(map(str, call.arguments.values()))
-    records, head = call.records, write_calls([call])
+    records = call.records
     places: list[tuple[str | None, str, Mapping[str, Any]]] = []
     lists = {"list": records}
     if isinstance(records, dict):
         places.append((find_subject(records, asked), "", records))
         lists = records
     for name, value in lists.items():
-        rows = (as_rows(value) or [])[:_MOST_ROWS]
+        if not (rows := (as_rows(value) or [])[:_MOST_ROWS]):
+            continue
         subjects = list(map(find_subject, rows))
         # An ID that was asked for may be that of the rows' owner.
-        if max(Counter(subjects).values(), default=0) == 1 and asked.isdisjoint(subjects):
+        if len(set(subjects)) == len(subjects) and asked.isdisjoint(subjects):
             places += ((subject, name, row) for subject, row in zip(subjects, rows, strict=True))
     for subject, name, record in places:
         if subject and (shown := show_scalar(subject)):
-            fields = {key: show_scalar(value) for key, value in record.items()}
-            yield (
-                (shown, name),
-                _Sighting(head, frozenset(record), fields, call.passage, call.arguments),
-            )
+            yield (shown, name), record
 
 
-def _is_same_record(first: _Sighting, later: _Sighting, place: tuple[str, str], call: Call) -> bool:
+def _is_same_record(first: _Sighting, later: _Sighting, place: _Place, call: Call) -> bool:
     """An ID alone is not enough: one flight has many dates, and one user many accounts."""
     if first.call == later.call:
         return (

@@ -73,9 +73,10 @@ _THINKING = re.compile(r"(?:think|reflect)(?:_?tool)?", re.IGNORECASE)
 _PREFIX = re.compile(r"sudo|time|\w+=\S*")
 
 
-def split_name(name: str) -> list[str]:
+@lru_cache(maxsize=1_000)
+def split_name(name: str) -> tuple[str, ...]:
     """Splits a tool's name or a key into its words, in small letters."""
-    return [word.lower() for word in _NAME_WORD.findall(name[-100:])]
+    return tuple(word.lower() for word in _NAME_WORD.findall(name[-100:]))
 
 
 def find_command(arguments: Mapping[str, Any]) -> str | None:

@@ -73,6 +73,8 @@ class Quote(Line):
     verbatim: str = ""
     """This is all that the user sent. It is empty unless the message can be the latest request."""
     passage: int = 0
+    may_state: bool = True
+    """It is false if `text` is known to hold no instruction or correction."""
 
     @classmethod
     def read(cls, kind: LineKind, line: str, passage: int) -> "Quote | None":
@@ -118,7 +120,9 @@ class Quote(Line):
         text, is_rule = self.text[:_LONG_CHARACTERS], self.kind is LineKind.RULE
         is_short = len(text) <= _RULE_CHARACTERS
         # A message that says nothing but a wish was not sent to get something done.
-        stated = find_statements(text, Role.USER, 0, len(text)) if is_short else []
+        stated = (
+            find_statements(text, Role.USER, 0, len(text)) if is_short and self.may_state else []
+        )
         is_bare = sum(one.end - one.start for one in stated) > _BARE_SHARE * len(text)
         if not is_rule:
             return int(is_bare and not is_passing(text))
@@ -143,7 +147,8 @@ def make_quote(
     words = join_own_words(text, spoken, own, hide_secrets)
     verbatim = "\n".join(hide_secrets(text, *span) for span in spoken).strip()
     kind = weigh(words, [(one.kind, text[one.start : one.end]) for one in statements])
-    return Quote(kind, words, verbatim=_POSES_AS_QUOTE.sub(" ", verbatim))
+    may_state = bool(statements) or words != text
+    return Quote(kind, words, verbatim=_POSES_AS_QUOTE.sub(" ", verbatim), may_state=may_state)
 
 
 def join_own_words(
@@ -188,11 +193,12 @@ def find_followers(quotes: Sequence[Quote], index: int, topics: Counter[str]) ->
     in any language, and a commoner one only beside a cue.
     """
     own, rare = quotes[index].topics, max(3, len(quotes) // 20)
-    scored = []
+    telling = {topic for topic in own if topics[topic] <= rare}
+    names, scored = telling & quotes[index].names, []
     for position, later in enumerate(quotes[index + 2 :]):
-        shared = own & later.topics
-        tie = sum(1 if topics[topic] <= rare else 0.4 for topic in shared)
-        tie += any(topics[name] <= rare for name in shared & quotes[index].names)
+        if not ((shared := own & later.topics) or later.lifts):
+            continue
+        tie = (2 * len(shared) + 3 * len(telling & shared)) / 5 + (not names.isdisjoint(shared))
         # Two long messages share some words by chance.
         needed = max(min(2, len(own)), 1, _TIED_SHARE * min(len(own), len(later.topics)))
         if (

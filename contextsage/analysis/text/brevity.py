@@ -21,6 +21,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(
     rf"[{_UNSPACED}]{{1,2}}|(?<!\d)[A-Z]?+[^\W\d_A-Z{_UNSPACED}]++(?!\d)|(?<!\d)[A-Z]{{2,}}+(?![\da-z]|-\d)"
 )
+_SHORT_TOKEN = re.compile(rf"[\w.#@/-]{{1,{2 * _WORDS_IN_A_TOKEN}}}", re.ASCII)
 _SEPARATOR = re.compile(r'[,;|="(){}]|: ')
 _AMOUNT = re.compile(r"[$€£¥₹] ?\d(?:[\d,.]*\d)?|\d[\d,.]* ?(?:[€£]|(?:USD|EUR|GBP|CHF)\b)")
 _NEGATION = re.compile(r"\b(?:not?|never|cannot|unless|if|nicht|kein\w*|pas)\b|n't", re.IGNORECASE)
@@ -46,6 +47,8 @@ def is_brief(text: str) -> bool:
 
 def show_value(text: str) -> str:
     """Gives a tool's value as it may stand in a line, or nothing if it is prose."""
+    if _SHORT_TOKEN.fullmatch(text):
+        return text
     flat = flatten(text[: _LONGEST_VALUE * 2])
     if not is_brief(flat):
         return ""

@@ -74,10 +74,12 @@ def _find_outlined_cues(outline: Outline, scanned: Scanned) -> list[tuple[int, s
     return [(line + start, cue) for line, form in lines for start, cue in by_form[form]]
 
 
-def _find_cues(text: str, scanned: Scanned) -> list[tuple[int, str]]:
+def _find_cues(text: str, scanned: Scanned) -> Sequence[tuple[int, str]]:
     flat = flatten_for_cues(text)
     if len(flat) <= _SHORT_TEXT:
-        return _scan(flat)
+        if flat not in scanned:  # the results of one tool mostly differ only in digits
+            scanned[flat] = _scan(flat) or ()
+        return scanned[flat]
     # No cue spans these marks. A log or an array has few distinct parts between them.
     lines = flat.replace("}", "\n").replace("=", "\n").split("\n")
     distinct = set(lines)
