@@ -1,10 +1,11 @@
 """This project beside stock LangChain and its PyPI namesake, with each target met or missed.
 
-    python -m benchmarks.compare [FILE.jsonl...] [--namesake PYTHON] [--only recall speed scale]
+    python -m benchmarks.compare [FILE.jsonl...] [--namesake PYTHON] [--only speed prefetch ...]
 
-Prints a Markdown table. `recall.py` and `speed.py` define the measures. Each figure comes from a
-process of its own, and the systems take turns on each workload. A target that needs conversations
-or the namesake is "not measured" without them.
+Prints a Markdown table. `recall.py`, `speed.py` and `prefetch.py` define the measures. Each figure
+comes from a process of its own, and the systems take turns on each workload. A target that needs
+conversations or the namesake is "not measured" without them. The tables are timed against the first
+release, which git must have.
 """
 
 import argparse
@@ -20,13 +21,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from tests.releases.conftest import RELEASES, extract
+
 OURS = "contextsage"
-COLUMNS = {OURS: "ContextSage", "namesake": "Namesake", "langchain": "Stock LangChain"}
-SPEEDUPS = {"logs": 5, "json": 4, "turns": 10}
+RELEASE = "release"
+COLUMNS = {
+    OURS: "ContextSage",
+    "namesake": "Namesake",
+    "langchain": "Stock LangChain",
+    RELEASE: "Release 0.1",
+}
+PEERS = (OURS, "namesake", "langchain")
+SPEEDUPS = {"logs": 10, "json": 6, "turns": 10}
 WORKLOADS = (*SPEEDUPS, "idle")
 LABELLED_SETS = ("retail", "travel")
 SCALE = 10
-MOST_GROWTH = 13
+MOST_GROWTH = 12
 
 Results = dict[str, Any]
 """What each system's process printed. One that was not run, or that failed, is absent."""
@@ -111,7 +121,7 @@ def speed_rows(results: Results, name: str) -> Iterator[Row]:
         yield limits_row(f"`{name}`, limits reached", results, name)
     else:
         slowdowns = ratios(times, dict.fromkeys(times, times.get("langchain", 0)))
-        yield row(f"`{name}`, time against stock LangChain", slowdowns, "{:.2f}×", at_most=1.15)
+        yield row(f"`{name}`, time against stock LangChain", slowdowns, "{:.2f}×", at_most=1)
 
 
 def limits_row(measure: str, results: Results, name: str) -> Row:
@@ -142,24 +152,65 @@ def scale_rows(small: Results, large: Results, name: str) -> Iterator[Row]:
         yield limits_row(f"{title}, limits reached", large, name)._replace(target="")
 
 
+def table_rows(rounds: Sequence[Results], name: str) -> Iterator[Row]:
+    """Only `csv` has targets. Memory and stalls are the worst of the rounds."""
+
+    def worst(figure: Callable[[dict[str, float]], float]) -> Figures:
+        return {s: max(figure(one[s][name]) for one in rounds if s in one) for s in times}
+
+    times, is_target = pick(fastest(rounds, name), name, "ms"), name == "csv"
+    yield row(f"`{name}`, time", times, "{:,.0f} ms")
+    speedups = ratios(dict.fromkeys(times, times[RELEASE]), times) if RELEASE in times else {}
+    yield row(
+        f"`{name}`, speed against release 0.1",
+        speedups,
+        "{:.2f}×",
+        at_least=4 if is_target else None,
+    )
+    added = worst(lambda its: its["peak_mb"] - its["warm_mb"])
+    yield row(f"`{name}`, added memory", added, "{:,.0f} MB", at_most=250 if is_target else None)
+    stalls = worst(lambda its: its["stall_ms"])
+    yield row(
+        f"`{name}`, longest stall of the event loop",
+        stalls,
+        "{:,.0f} ms",
+        at_most=100 if is_target else None,
+    )
+
+
+def prefetch_rows(results: Results, mode: str) -> Iterator[Row]:
+    title, times = f"With `prefetch`, {mode}", pick(results, mode, "ms")
+    yield row(f"{title}, longest turn", times, "{:,.0f} ms")
+    shares = ratios(times, dict.fromkeys(times, times.get("langchain", 0) / 100))
+    yield row(f"{title}, the same against stock LangChain", shares, "{:.1f}%", at_most=5)
+    yield row(f"{title}, compactions", pick(results, mode, "compactions"), "{}")
+    yield row(f"{title}, summaries paid for", pick(results, mode, "summary_calls"), "{}")
+
+
 @dataclass
 class Runner:
     """Runs a benchmark under each system's interpreter."""
 
     pythons: dict[str, str]
     folder: Path
-    """Holds a copy of this package alone, so that the checkout cannot hide the namesake."""
+    """Holds a copy of this package, so that the checkout hides no other system."""
     timeout: float
     failed: bool = False
 
-    def __call__(self, module: str, *arguments: object) -> Results:
+    def __call__(self, module: str, *arguments: object, systems: Sequence[str] = PEERS) -> Results:
         results = {}
-        for system, python in self.pythons.items():
-            command = ["-m", f"benchmarks.{module}", system, *map(str, arguments)]
+        for system in filter(self.pythons.__contains__, systems):
+            python, is_release = self.pythons[system], system == RELEASE
+            command = [
+                "-m",
+                f"benchmarks.{module}",
+                OURS if is_release else system,
+                *map(str, arguments),
+            ]
             try:
                 done = subprocess.run(
                     [python, "-E", *command],
-                    cwd=self.folder,
+                    cwd=self.folder / RELEASE if is_release else self.folder,
                     capture_output=True,
                     text=True,
                     timeout=self.timeout,
@@ -198,10 +249,19 @@ def rows(run: Callable[..., Results], args: argparse.Namespace) -> Iterator[Row]
             if "scale" in args.only:
                 # One round of each size, back to back: the best of many would favour the small one.
                 yield from scale_rows(rounds[-1], run(*options, "--scale", SCALE), name)
+    for name in ("csv", "varied") if "tables" in args.only else ():
+        options = ("speed", "--runs", 1, "--only", name, "--stall")
+        yield from table_rows(
+            [run(*options, systems=(OURS, RELEASE)) for _ in range(args.runs)], name
+        )
+    if "prefetch" in args.only:
+        results = run("prefetch", systems=(OURS, "langchain"))
+        for mode in ("sync", "async"):
+            yield from prefetch_rows(results, mode)
 
 
 def parse_arguments() -> argparse.Namespace:
-    parts = ("recall", "speed", "scale")
+    parts = ("recall", "speed", "scale", "tables", "prefetch")
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -233,10 +293,13 @@ def main() -> None:
     verdicts: Counter[bool | None] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(Path(__file__).parent, Path(folder, "benchmarks"))
+        if "tables" in args.only:
+            extract(RELEASES[0], release := Path(folder, RELEASE))
+            shutil.copytree(Path(__file__).parent, release / "benchmarks", dirs_exist_ok=True)
         given = {system: python for system, python in pythons.items() if python}
         run = Runner(given, Path(folder), args.timeout)
         print(f"| Measure | {' | '.join(COLUMNS.values())} | Target | Result |")
-        print("|---|--:|--:|--:|---|---|", flush=True)
+        print(f"|---|{'--:|' * len(COLUMNS)}---|---|", flush=True)
         for each in rows(run, args):
             print(each, flush=True)
             verdicts[each.met] += bool(each.target)

@@ -88,3 +88,8 @@ class Probe:
         config = {"configurable": {"thread_id": thread_id or uuid.uuid4().hex}}
         self._agent.invoke({"messages": history}, config)
         return self._model.prompts.pop()
+
+    async def aseen(self, history: list[BaseMessage]) -> list[BaseMessage]:
+        config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+        await self._agent.ainvoke({"messages": history}, config)
+        return self._model.prompts.pop()

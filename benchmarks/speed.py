@@ -10,17 +10,22 @@ the first workload's are its own.
 from __future__ import annotations
 
 import argparse
+import asyncio
 import json
 import random
 import resource
 import sys
 import time
+import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from benchmarks.harness import SYSTEMS, Probe, middleware
+
+_SYLLABLES = [consonant + vowel for consonant in "bdklmnrst" for vowel in "aeiou"]
 
 
 def _around(tool_output: str) -> list[BaseMessage]:
@@ -73,12 +78,40 @@ def turns(rng: random.Random, scale: float) -> list[BaseMessage]:
     return [*history, HumanMessage("Thanks.")]
 
 
+def table(rng: random.Random, scale: float) -> list[BaseMessage]:
+    rows = ["order_id,customer_id,status,total,date"]
+    for i in range(int(100_000 * scale)):
+        status = "failed" if i % 20_000 == 19_999 else rng.choice(["queued", "shipped"])
+        ids = f"ORD-{rng.randrange(10**8):08d},C{rng.randrange(10**6):06d}"
+        date = f"2026-{rng.randint(1, 12):02d}-{rng.randint(1, 28):02d}"
+        rows.append(f"{ids},{status},{rng.randrange(100, 90_000) / 100},{date}")
+    return _around("\n".join(rows))
+
+
+def people(rng: random.Random, scale: float) -> list[BaseMessage]:
+    """Hardly any two rows of this table have the same form."""
+
+    def make_name() -> str:
+        return "".join(rng.choices(_SYLLABLES, k=rng.randint(2, 3))).title()
+
+    firsts, lasts = [make_name() for _ in range(100)], [make_name() for _ in range(300)]
+    rows = ["id,name,email,reference,joined"]
+    for i in range(int(20_000 * scale)):
+        first, last = rng.choice(firsts), rng.choice(lasts)
+        email = f"{first}.{last}{rng.randrange(100)}@example.com".lower()
+        reference = uuid.UUID(int=rng.getrandbits(128))
+        rows.append(f"{i + 1},{first} {last},{email},{reference},2026-03-{rng.randint(1, 28):02d}")
+    return _around("\n".join(rows))
+
+
 Workload = Callable[[random.Random, float], list[BaseMessage]]
 WORKLOADS: dict[str, tuple[Workload, int]] = {  # name: (history, trigger in tokens)
     "logs": (logs, 2_000),
     "json": (records, 2_000),
     "turns": (turns, 2_000),
     "idle": (turns, 10**9),
+    "csv": (table, 2_000),
+    "varied": (people, 2_000),
 }
 
 
@@ -87,7 +120,20 @@ def peak_megabytes() -> float:
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / units_per_megabyte, 1)
 
 
-def measure(system: str, name: str, scale: float, runs: int) -> dict[str, Any]:
+async def find_longest_stall(probe: Probe, history: list[BaseMessage]) -> float:
+    """Gives the longest time, in seconds, that an async step kept other tasks waiting."""
+    step, longest = asyncio.create_task(probe.aseen(history)), 0.0
+    while not step.done():
+        start = time.perf_counter()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.perf_counter() - start)
+    await step
+    return longest
+
+
+def measure(
+    system: str, name: str, scale: float, runs: int, *, stall: bool = False
+) -> dict[str, Any]:
     build, trigger = WORKLOADS[name]
     events: list[Any] = []
     options: dict[str, Any] = {"trigger": ("tokens", trigger), "keep": ("messages", 2)}
@@ -104,6 +150,10 @@ def measure(system: str, name: str, scale: float, runs: int) -> dict[str, Any]:
         times.append(time.perf_counter() - start)
         if name != "idle" and len(seen) >= len(history):
             raise SystemExit(f"{name}: the history was not summarized")
+    peak, stalls = peak_megabytes(), {}
+    if stall:
+        seconds = asyncio.run(find_longest_stall(probe, build(random.Random(runs), scale)))
+        stalls["stall_ms"] = round(seconds * 1000, 1)
     ours = events if system == "contextsage" else []
     if not all(event.recorded for event in ours):
         raise SystemExit(f"{name}: a compaction was not recorded")
@@ -111,7 +161,8 @@ def measure(system: str, name: str, scale: float, runs: int) -> dict[str, Any]:
         "ms": round(min(times) * 1000, 1),
         "limits": sorted({limit for event in ours for limit in event.skipped}),
         "warm_mb": warm,
-        "peak_mb": peak_megabytes(),
+        "peak_mb": peak,
+        **stalls,
     }
 
 
@@ -121,10 +172,10 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--stall", action="store_true", help="also time the event loop's pauses")
     args = parser.parse_args()
-    print(
-        json.dumps({name: measure(args.system, name, args.scale, args.runs) for name in args.only})
-    )
+    run = partial(measure, args.system, scale=args.scale, runs=args.runs, stall=args.stall)
+    print(json.dumps({name: run(name) for name in args.only}))
 
 
 if __name__ == "__main__":

@@ -5,11 +5,17 @@ Python's garbage collector would stop every thread to search them.
 """
 
 from array import array
-from collections.abc import Iterator, KeysView
+from collections.abc import Iterable, Iterator, KeysView, Sequence
+from itertools import compress, count, islice
 from operator import add
 from typing import NamedTuple
 
 from contextsage.analysis.scan.bulk import Sightings, Traits
+from contextsage.analysis.scan.tokens import Shape
+from contextsage.formats.fingerprints import normalize
+
+MOST_LISTED = 1_000
+"""Of one log, table or array, the working state can list this many values of each shape."""
 
 _NO_ROW = -1
 
@@ -52,7 +58,7 @@ class BulkValues:
 
     def add(self, passage: int, rows: dict[str, int], sightings: Sightings) -> int:
         """Notes the sightings at `rows`, which has them by key, and counts the new mentions."""
-        first, count = len(self._texts), len(rows)
+        first, added = len(self._texts), len(rows)
         self._earlier_rows += array("q", [_NO_ROW]) * len(sightings.starts)
         self._passages += array("q", [passage]) * len(sightings.starts)
         self._starts.extend(sightings.starts)
@@ -61,11 +67,11 @@ class BulkValues:
         rows = {key: first + row for key, row in rows.items()} if first else rows
         for key in rows.keys() & self._last_rows.keys():
             if self._passages[last := self._last_rows[key]] == passage:
-                rows[key], count = last, count - 1
+                rows[key], added = last, added - 1
             else:
                 self._earlier_rows[rows[key]] = last
         self._last_rows.update(rows)
-        return count
+        return added
 
     def read(self, key: str) -> list[BulkMention]:
         """Lists the value's mentions in order."""
@@ -103,3 +109,32 @@ class BulkValues:
         while (last := self._earlier_rows[last]) != _NO_ROW:
             rows.append(last)
         return rows[::-1]
+
+
+def divide_rows(
+    texts: Sequence[str], traits: Sequence[Traits], known: KeysView[str]
+) -> tuple[Iterable[int], dict[str, int]]:
+    """Gives the places of the values that may be listed or are known, and by key the others'."""
+    if len(texts) <= 2 * MOST_LISTED:
+        return range(len(texts)), {}
+    keys = list(map(normalize, texts))
+    rows = dict(zip(keys, count()))
+    if len(rows) < len(keys):  # the first spelling counts
+        rows.update(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+    wanted = {keys[row] for row in _find_listable(traits)} | (rows.keys() & known)
+    for key in ("", *wanted):
+        rows.pop(key, None)
+    return compress(count(), map(wanted.__contains__, keys)), rows
+
+
+def _find_listable(traits: Sequence[Traits]) -> Iterator[int]:
+    """Yields the places of the first identifiers and symbols. No other value is ever listed."""
+    distinct = {one for one in set(traits) if not one.is_aside}
+    symbols = {one for one in distinct if one.shape is Shape.SYMBOL}
+    identifiers = {
+        one
+        for one in distinct - symbols
+        if one.shape is Shape.IDENTIFIER or (one.placing and one.placing.identifies)
+    }
+    for alike in filter(None, (identifiers, symbols)):
+        yield from islice(compress(count(), map(alike.__contains__, traits)), MOST_LISTED)

@@ -1,13 +1,13 @@
 """Holds each fact found so far once, with what is known about how much it matters."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import compress, count, islice
+from itertools import islice
 from typing import Any
 
-from contextsage.analysis.facts.bulk_values import BulkMention, BulkValues
+from contextsage.analysis.facts.bulk_values import BulkMention, BulkValues, divide_rows
 from contextsage.analysis.scan.bulk import Sightings, Traits
 from contextsage.analysis.scan.places import Placing
 from contextsage.analysis.scan.tokens import (
@@ -21,9 +21,6 @@ from contextsage.formats.fingerprints import normalize
 from contextsage.records import FactKind
 
 MAX_MENTIONS = 1_000_000
-MOST_LISTED = 1_000
-"""Of one log, table or array, the working state can list this many values of each shape."""
-
 _MAX_SPELLINGS = 3
 _PLAIN_IDENTIFIER = re.compile(PLAIN_IDENTIFIER)
 
@@ -183,27 +180,15 @@ class FactIndex:
         """Notes the values of bulk output. It may hold back those that could never be listed."""
         texts, traits = list(sightings.traits), list(sightings.traits.values())
         singly: Iterable[int] = range(len(texts))
-        at, is_long = self.passage, len(texts) > 2 * MOST_LISTED
-        if not (may_hold_back and is_long) or at is None:
-            at, rows = 0, {}
-        else:
-            keys = list(map(normalize, texts))
-            rows = dict(zip(keys, count()))
-            if len(rows) < len(keys):  # the first spelling counts
-                rows.update(zip(reversed(keys), reversed(range(len(keys))), strict=True))
-            rows.pop("", None)
-            wanted = {keys[row] for row in _find_listable(traits)} | (
-                rows.keys() & self.by_key.keys()
-            )
-            singly = list(compress(count(), map(wanted.__contains__, keys)))
-            for key in wanted:
-                rows.pop(key, None)
+        held_back: dict[str, int] = {}
+        if may_hold_back and self.passage is not None:
+            singly, held_back = divide_rows(texts, traits, self.by_key.keys())
         for row in singly:
             self._sight(texts[row], sightings.starts[row], traits[row])
-        if len(rows) > (room := max(MAX_MENTIONS - self.mentions, 0)):
-            rows, self.overflowed = dict(islice(rows.items(), room)), True
-        if rows:
-            self.mentions += self.bulk.add(at, rows, sightings)
+        if len(held_back) > (room := max(MAX_MENTIONS - self.mentions, 0)):
+            held_back, self.overflowed = dict(islice(held_back.items(), room)), True
+        if held_back and self.passage is not None:
+            self.mentions += self.bulk.add(self.passage, held_back, sightings)
 
     def token(self, text: str, start: int, use: ValueUse) -> IndexedFact | None:
         """Notes a token if it has the shape of a value."""
@@ -314,16 +299,3 @@ class FactIndex:
 
 def _use_of(traits: Traits) -> ValueUse:
     return _ASIDE if traits.is_aside else _BULK
-
-
-def _find_listable(traits: Sequence[Traits]) -> Iterator[int]:
-    """Yields the places of the first identifiers and symbols. No other value is ever listed."""
-    distinct = {one for one in set(traits) if not one.is_aside}
-    symbols = {one for one in distinct if one.shape is Shape.SYMBOL}
-    identifiers = {
-        one
-        for one in distinct - symbols
-        if one.shape is _IDENTIFIER or (one.placing and one.placing.identifies)
-    }
-    for alike in filter(None, (identifiers, symbols)):
-        yield from islice(compress(count(), map(alike.__contains__, traits)), MOST_LISTED)

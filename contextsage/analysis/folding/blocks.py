@@ -60,7 +60,8 @@ def find_fences(text: str, start: int, end: int) -> Iterator[tuple[str, int, int
 
     The content lacks its last line break. An unclosed block runs to the end if it names a language.
     """
-    if text.find("```", start, end) < 0 and text.find("~~~", start, end) < 0:
+    # One character is found many times faster than three.
+    if not any(text.find(one, start, end) >= 0 <= text.find(one * 3, start, end) for one in "`~"):
         return
     opening = None
     for mark in _FENCE_MARK.finditer(text, start, end):

@@ -23,7 +23,9 @@ class FoldContext:
     _line: int = 1
 
     def read_forms(self, start: int, end: int) -> list[str]:
-        """Returns the coarse form of each line of `text[start:end]`."""
+        """Returns each line of `text[start:end]` as a form that the lines like it share."""
+        if self.text.find("\n", start, end) < 0:  # a lone line has no other to be alike to
+            return [self.text[start:end]]
         return self.outline_of(self.text).coarse.clip(start, end).forms
 
     def count_lines_to(self, position: int) -> int:

@@ -61,7 +61,9 @@ class Outline:
         by_form = dict(
             zip(self.counts, map(dict[str, str]().setdefault, blurred, blurred), strict=True)
         )
-        return Outline(self.text, list(map(by_form.__getitem__, self.forms)), self._start)
+        coarse = Outline(self.text, list(map(by_form.__getitem__, self.forms)), self._start)
+        coarse.starts = self.starts
+        return coarse
 
     def clip(self, start: int, end: int) -> "Outline":
         """Gives the outline of `text[start:end]`, whose edges may lie within lines."""
