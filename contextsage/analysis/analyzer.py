@@ -176,6 +176,16 @@ class Analyzer:
         state = WorkingState(log, facts, index.bulk, passages)
         return Analysis(state, folds, index, inventions)
 
+    def read_call(self, asked: Passage, answer: Passage) -> Call:
+        """Judges the one call of `asked` by its answer as `analyze` would, and finds no facts."""
+        secrets, units = KnownSecrets(), fold_passage(answer, self.folder.fold).units
+        secrets.learn([asked, answer])
+        log = Log(EarlierState(), _NO_CONTEXT, secrets)
+        log.read(0, asked, None, ())
+        is_spoken = answer.sent and not answer.echo
+        log.read(1, answer, read_speech(answer, units) if is_spoken else None, units)
+        return log.calls[0]
+
     def _index_passages(self, folded: FoldedPassages, secrets: KnownSecrets) -> dict[int, Speech]:
         passages, folds, outline_of, _, index, _ = folded
         collector, corrections = ValueCollector(index, outline_of), Corrections(index, secrets.hide)

@@ -25,6 +25,7 @@ from contextsage.cli.commands import (
 from contextsage.cli.content import expand_places
 from contextsage.cli.demo.command import demo
 from contextsage.cli.errors import ExitCode
+from contextsage.cli.garbage import collect_garbage_rarely
 from contextsage.cli.output import terminal
 from contextsage.errors import NotFoundError
 
@@ -99,7 +100,7 @@ def build_app() -> typer.Typer:
 
 def _add_commands(app: typer.Typer, section: str, *commands: errors.Command) -> None:
     for command in commands:
-        wrapped = errors.handle_closed_pipe(expand_places(command))
+        wrapped = collect_garbage_rarely()(errors.handle_closed_pipe(expand_places(command)))
         app.command(command.__name__.rstrip("_"), cls=_Command, rich_help_panel=section)(wrapped)
 
 

@@ -1,4 +1,4 @@
-"""Tunes Python's garbage collector for the commands that read whole conversations."""
+"""Tunes Python's garbage collector for the command, which has its process to itself."""
 
 import gc
 from collections.abc import Iterator

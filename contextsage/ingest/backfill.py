@@ -96,7 +96,7 @@ class ThreadBackfill:
             label_names=self._label_names,
         )
         recorded = run(steps).drafts[0].mark
-        stored = self._store.compaction(recorded.summary_id, self._thread_id)
+        stored = self._record_log.record(self._thread_id, recorded.summary_id)
         self.added += recorded.summary_id not in self._records.by_id
         self._records.add(stored)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from sqlalchemy import Connection
 
@@ -117,6 +117,12 @@ class RecordLog:
             if head := threads.find_head(connection, thread_id, self.scope):
                 self._database.keys(connection)  # a cache must not answer under a wrong key
             return head, overview.read_stamp(connection).erasures
+
+    def record(self, thread_id: str, summary_id: str) -> Compaction:
+        """Returns one record without its facts, or raises `NotFoundError`."""
+        with self._database.reading() as connection:
+            row = history.find_record(connection, summary_id, thread_id, self.scope)
+            return history.whole_record(cast(Connection, connection), row, with_facts=False)
 
     def count_unchecked(
         self,

@@ -40,6 +40,7 @@ class ValueUse(IntEnum):
 # Looking up a member of an enum costs more than the work around it.
 _ASIDE, _BULK = ValueUse.ASIDE, ValueUse.BULK
 _VALUE, _IDENTIFIER = FactKind.VALUE, Shape.IDENTIFIER
+_KINDS, _USES = {kind.value: kind for kind in FactKind}, dict(ValueUse.__members__)
 
 
 @dataclass(slots=True)
@@ -118,12 +119,12 @@ class IndexedFact:
         return cls(
             normalize(text),
             text,
-            next((kind for kind in FactKind if kind == stored), FactKind.REMARK),
+            _KINDS.get(str(stored), FactKind.REMARK),
             bool(fields.get("must_keep")),
             bool(fields.get("superseded")),
             [],
             shape_of(text) or Shape.NAME,
-            ValueUse.__members__.get(str(fields.get("use")).upper(), ValueUse.OUTPUT),
+            _USES.get(str(fields.get("use")).upper(), ValueUse.OUTPUT),
             str(fields.get("label", "")),
             placed=True,
             spellings=tuple(map(str, fields.get("spellings", ()))),

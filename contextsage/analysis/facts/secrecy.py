@@ -45,6 +45,7 @@ class KnownSecrets:
         self._recognized: dict[str, list[Secret]] = {}
         """These are the secrets that each text of the conversation shows by itself."""
         self._located: dict[str, list[Secret]] = {}
+        self._scanned: Scanned = {}
         self._guessable_keys: set[str] = set()
         self._has_any = False
 
@@ -74,6 +75,7 @@ class KnownSecrets:
         for text, secrets in self._recognized.items():
             if secrets:
                 self._note(text, secrets)
+        self._scanned.clear()
 
     def locate(self, text: str) -> list[Secret]:
         """Gives the places of all the secrets in `text`, labelled or bare, in order."""
@@ -155,7 +157,7 @@ class KnownSecrets:
 
     def _recognize(self, texts: Iterable[str], outline_of: OutlineOf) -> None:
         """Finds each text's secrets, except the numbers that some text calls an order's."""
-        scanned: Scanned = {}
+        scanned = self._scanned
         found = self._recognized = {
             text: find_secrets(text, (), scanned, outline_of) for text in texts
         }
@@ -168,22 +170,23 @@ class KnownSecrets:
                 found |= {text: find_secrets(text, others) for text, its in found.items() if its}
 
     def _learn_fields(self, value: Any, name: str, depth: int) -> None:
-        if depth > _DEEPEST:
+        if depth > _DEEPEST or value is None:
             return
-        if isinstance(value, Mapping):
+        if isinstance(value, str | int):
+            if secret := judge_field(name, value):
+                self._note(str(value), [secret])
+        elif isinstance(value, Mapping):
             for _, its_name, item in name_fields(value, name):
                 self._learn_fields(item, its_name, depth + 1)
         elif isinstance(value, list | tuple):
             for item in value:
                 self._learn_fields(item, name, depth + 1)
-        elif secret := judge_field(name, value):
-            self._note(str(value), [secret])
 
     def _learn_carried(self, fields: Mapping[str, Any]) -> None:
         """Recognizes the secrets in a fact that an earlier release carried unmasked."""
         text, terms = fields.get("text"), fields.get("terms")
         if isinstance(text, str):
-            self._note(text, find_secrets(text, self._other_numbers))
+            self._note(text, find_secrets(text, self._other_numbers, self._scanned))
             self._learn_fields(text, str(fields.get("label", "")), 0)
         if isinstance(terms, list) and terms[2:]:
             self._learn_fields(terms[2:], str(terms[1]), 0)

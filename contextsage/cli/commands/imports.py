@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from contextsage.cli import options
 from contextsage.cli.errors import ExitCode
-from contextsage.cli.garbage import collect_garbage_rarely
 from contextsage.cli.output import terminal
 from contextsage.cli.output.imports import draw_import, note_skipped
 from contextsage.cli.output.results import report_nothing
@@ -45,7 +44,6 @@ def import_(
     """
     labels = options.parse_labels(label)
     with (
-        collect_garbage_rarely(),
         open_store(db) as store,
         terminal.show_progress("Reading logs", in_bytes=True) as advance,
     ):

@@ -13,7 +13,6 @@ from contextsage.cli.commands.audit import read_heads
 from contextsage.cli.commands.report import HeadsFile
 from contextsage.cli.content import DEMO_CHECKPOINTS, Places
 from contextsage.cli.errors import ExitCode
-from contextsage.cli.garbage import collect_garbage_rarely
 from contextsage.cli.output import terminal
 from contextsage.cli.stores import open_existing_store
 from contextsage.errors import ConfigurationError
@@ -89,7 +88,7 @@ def serve(
             server_header=False,
             timeout_graceful_shutdown=_CLOSING_SECONDS,
         )
-        with suppress(KeyboardInterrupt), collect_garbage_rarely():
+        with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
     return ExitCode.OK
 

@@ -132,7 +132,7 @@ class Trail:
     def _judge(self, call: TracedCall, answer: Answer) -> Call:
         """Has the analysis read the call and its result, as it does for the working state."""
         asked = Passage(Role.ASSISTANT, "", 0, calls=[(call.call_id, call.tool, call.arguments)])
-        return self._analyzer.analyze([asked, answer.passage]).state.log.calls[0]
+        return self._analyzer.read_call(asked, answer.passage)
 
     def _list_fields(
         self, call: TracedCall, answer: Answer | None, outcome: CallOutcome

@@ -156,7 +156,7 @@ def list_history(
     )
 
 
-def whole_record(connection: Connection, record: AnyRow) -> Compaction:
+def whole_record(connection: Connection, record: AnyRow, *, with_facts: bool = True) -> Compaction:
     """Returns a record with its sources, its findings, and its must-keep and unsourced facts."""
 
     def rows(query: AnySelect) -> list[AnyRow]:
@@ -167,7 +167,7 @@ def whole_record(connection: Connection, record: AnyRow) -> Compaction:
         rows(_PARENTS_IN_RANGE),
         rows(_LABELS_IN_RANGE),
         rows(_SOURCES_IN_RANGE),
-        notable_facts(connection, record),
+        notable_facts(connection, record) if with_facts else (),
         rows(_FINDINGS_IN_RANGE),
     )
 
