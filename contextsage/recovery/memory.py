@@ -21,7 +21,6 @@ from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import Recovered
 from contextsage.search.growing import GrowingIndex
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
-from contextsage.store.queries.history import SourceFilter
 
 _MESSAGE_BYTES = 2_500
 _SOURCE_BYTES = 1_300
@@ -148,8 +147,7 @@ class RememberingReader(ThreadReader):
 
     def _load_later_records(self, known: Sequence[Compaction]) -> list[Compaction]:
         """Reads every record again, since a later one can supersede it, but not its sources."""
-        later = SourceFilter(after_sequence=known[-1].sequence if known else 0)
-        records = self.record_log.records(self.thread_id, later)
+        records = self.record_log.records(self.thread_id, known[-1].sequence if known else 0)
         if [one.summary_id for one in records[: len(known)]] != [one.summary_id for one in known]:
             return self.record_log.records(self.thread_id)
         earlier = zip(records, known, strict=False)

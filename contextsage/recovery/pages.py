@@ -13,14 +13,14 @@ from typing import NamedTuple
 from contextsage.errors import ConfigurationError
 from contextsage.formats.marks import is_derived, ordinals_of
 from contextsage.lineage import ThreadRecords, is_detached
-from contextsage.records import Location, Page, Source
+from contextsage.records import CompactionKind, Location, Page, Source
 from contextsage.recovery.logged import has_log, read_unfolded
 from contextsage.recovery.memory import RememberingReader
 from contextsage.recovery.reader import History
 from contextsage.recovery.results import Recovered
 from contextsage.recovery.transcript import has_nothing_to_add
 from contextsage.sources.base import Pointer
-from contextsage.store.queries.history import SourceFilter
+from contextsage.store.queries.history import OrdinalRange
 from contextsage.store.queries.paging import PageRequest
 
 _NAME = "this thread's transcript"
@@ -96,24 +96,31 @@ class Pager:
 
     def _list_recorded(self, reader: RememberingReader, history: History) -> Iterator[_Listing]:
         thread_id, namespace = self._thread_id, self._pointer.namespace
-        for wanted in [*self._choose_ranges(history), None]:
-            records = reader.load_some_records(thread_id, wanted)
-            if any(map(is_detached, records)):
-                return
-            if wanted and not _is_in_order(reader, records, history, namespace):
-                continue
-            listed = reader.list_led_to(records, history, namespace)
-            if any(one.derived for one in listed) and has_log(reader, thread_id):
-                return  # it knows what a summary without a record replaced
-            if wanted is None and records.list_unrelated(namespace, listed):
-                return
-            first, last = wanted.ordinals if wanted and wanted.ordinals else (0, None)
-            listed = [one for one in listed if first <= one.ordinal]
-            listed = [one for one in listed if last is None or one.ordinal <= last]
-            read = partial(reader.read_listed, records, history=history.messages)
-            yield _Listing(listed, partial(_read_part, read, listed), has_start=first <= 0)
+        is_logged = has_log(reader, thread_id)
 
-    def _choose_ranges(self, history: History) -> Iterator[SourceFilter]:
+        def make_listing(listed: Sequence[Source], has_start: bool) -> _Listing:
+            read = partial(reader.read_listed, records, history=history.messages)
+            return _Listing(listed, lambda part: read(listed[part]), has_start)
+
+        for wanted in () if is_logged else self._choose_ranges(history):
+            records = ThreadRecords(reader.record_log.records_of_range(thread_id, wanted))
+            if not _is_in_order(reader, records, history, namespace):
+                break
+            led_to = reader.list_led_to(records, history, namespace)
+            listed = [one for one in led_to if wanted.holds(one.ordinal)]
+            if _are_all_reached(records, led_to) and not any(one.derived for one in listed):
+                yield make_listing(listed, has_start=wanted.first == 0)
+        records = reader.load_records(thread_id)
+        listed = reader.list_led_to(records, history, namespace)
+        if not (
+            any(map(is_detached, records))
+            or records.list_unrelated(namespace, listed)
+            # A log knows what a summary without a record replaced.
+            or (is_logged and any(one.derived for one in listed))
+        ):
+            yield make_listing(listed, has_start=True)
+
+    def _choose_ranges(self, history: History) -> Iterator[OrdinalRange]:
         """Yields the ranges of ordinals that may hold the page. Ordinals seldom have gaps."""
         if history.source is None or not (limit := self._request.limit):
             return
@@ -124,7 +131,7 @@ class Pager:
             if width <= _WIDEST_RANGE:
                 live = zip(history.messages, ordinals, strict=True)
                 ids = [one.id for one, at in live if one.id and top - width <= at <= top]
-                yield SourceFilter(ordinals=(max(top - width, 0), last), message_ids=ids)
+                yield OrdinalRange(max(top - width, 0), last, ids)
 
     def _find_end(self, sources: Sequence[Source]) -> int | None:
         if (place := self._before) is None:
@@ -145,12 +152,6 @@ class Pager:
         return min(moved, key=lambda at: abs(sources[at].ordinal - place.ordinal), default=None)
 
 
-def _read_part(
-    read: Callable[[Sequence[Source]], list[Recovered]], listed: Sequence[Source], part: slice
-) -> list[Recovered]:
-    return read(listed[part])
-
-
 def _is_told_by_records(reader: RememberingReader, history: History) -> bool:
     """Tells whether the checkpoints have nothing to add to what the history's summaries name."""
     source, head = history.source, history.head
@@ -167,9 +168,19 @@ def _is_in_order(
     """Tells whether a range of ordinals is a stretch of the transcript, whatever lies outside."""
     keys = reader.load_keys(records)
     is_uniform = len({one.location for one in records}) <= 1 and all(
-        keys and one.key_id == keys.current.key_id for one in records
+        keys and one.key_id == keys.current.key_id and not is_detached(one) for one in records
     )
     return is_uniform and records.is_one_line(namespace, {one.id for one in history.messages})
+
+
+def _are_all_reached(records: ThreadRecords, led_to: Sequence[Source]) -> bool:
+    """A record that was written late may be reached only through one that was not loaded."""
+    reached = {one.summary_id for one in led_to}
+    return all(
+        record.summary_id in reached or all(one.derived for one in record.sources)
+        for record in records
+        if not (record.superseded or record.kind is CompactionKind.EXTRACTION)
+    )
 
 
 def _tag(name: str | None) -> bytes:

@@ -19,7 +19,6 @@ from contextsage.sources.base import MessageSource, Pointer, Snapshot
 from contextsage.sources.withheld import Withheld
 from contextsage.store import ProvenanceStore
 from contextsage.store.internal import RecordLog, TimedRecordLog
-from contextsage.store.queries.history import SourceFilter
 
 _UNRECORDED = "It has no record, so it stands for the messages that it replaced. Run backfill."
 _SHARED = (
@@ -208,12 +207,6 @@ class ThreadReader:
     def load_records(self, thread_id: str) -> ThreadRecords:
         """Loads all the thread's records."""
         return ThreadRecords(self.record_log.records(thread_id))
-
-    def load_some_records(self, thread_id: str, wanted: SourceFilter | None) -> ThreadRecords:
-        """Loads all the thread's records, with only the `wanted` sources if that is given."""
-        if wanted is None:
-            return self.load_records(thread_id)
-        return ThreadRecords(self.record_log.records(thread_id, wanted))
 
     def load_keys(self, records: ThreadRecords) -> KeySet | None:
         """Loads the keys that the records were made with. Without records there may be none."""

@@ -20,7 +20,7 @@ from contextsage.store.db import codes
 from contextsage.store.erase import EraseContent, Eraser
 from contextsage.store.queries import facts, findings, history, overview, threads, traces
 from contextsage.store.queries.erasures import read_erasures
-from contextsage.store.queries.history import SourceFilter
+from contextsage.store.queries.history import OrdinalRange
 from contextsage.store.queries.paging import Filters
 from contextsage.store.queries.scope import as_pairs, key_of
 
@@ -102,12 +102,22 @@ class RecordLog:
         with self._database.reading() as connection:
             return history.list_locations(connection, thread_id, self.scope) if connection else {}
 
-    def records(self, thread_id: str, wanted: SourceFilter | None = None) -> list[Compaction]:
-        """Lists the thread's records in chain order, superseded ones too, with their sources."""
+    def records(self, thread_id: str, after: int = 0) -> list[Compaction]:
+        """Lists the thread's records in chain order, superseded ones too, with their sources.
+
+        Those up to the sequence `after` come without sources.
+        """
         with self._database.reading() as connection:
             if connection is None:
                 return []
-            return history.chain_of_records(connection, thread_id, self.scope, wanted)
+            return history.chain_of_records(connection, thread_id, self.scope, after)
+
+    def records_of_range(self, thread_id: str, wanted: OrdinalRange) -> list[Compaction]:
+        """Lists the records that lead to a range of messages, without their other sources."""
+        with self._database.reading() as connection:
+            if connection is None:
+                return []
+            return history.records_of_range(connection, thread_id, self.scope, wanted)
 
     def read_state(self, thread_id: str) -> tuple[Head | None, int]:
         """Returns the end of the thread's chain, and the number of tombstones in the store."""
@@ -194,8 +204,8 @@ class TimedRecordLog(RecordLog):
         call = partial(super().keys, create=create)
         return run(self.write(call) if create else self.read(call))
 
-    def records(self, thread_id: str, wanted: SourceFilter | None = None) -> list[Compaction]:
-        return run(self.read(partial(super().records, thread_id, wanted)))
+    def records(self, thread_id: str, after: int = 0) -> list[Compaction]:
+        return run(self.read(partial(super().records, thread_id, after)))
 
     def read_state(self, thread_id: str) -> tuple[Head | None, int]:
         return run(self.read(partial(super().read_state, thread_id)))

@@ -155,6 +155,15 @@ def test_a_message_that_was_removed_long_ago_is_a_gap_in_its_page(store):
     assert messages_of(whole) == [*said[:11], None, *said[12:]]
 
 
+def test_pages_add_up_when_a_record_in_the_middle_was_backfilled(store, broken_store):
+    saver = InMemorySaver()
+    for start, its_store in ((0, store), (4, broken_store), (8, store)):
+        Rig(Driver(), its_store, saver).talk(4, start)
+    assert_pages_add_up(lambda: Recovery(store, saver))
+    assert Recovery(store, saver).backfill().records
+    assert len(assert_pages_add_up(lambda: Recovery(store, saver))) == 48
+
+
 def test_an_earlier_checkpoint_has_pages_of_its_own(store):
     agent = Rig(Driver(), store, InMemorySaver())
     said, earlier = agent.talk(3), agent.head["configurable"]["checkpoint_id"]
@@ -164,7 +173,7 @@ def test_an_earlier_checkpoint_has_pages_of_its_own(store):
     assert messages_of(whole) == said
 
 
-def test_a_cold_page_costs_the_same_however_long_the_thread_is(store, monkeypatch):
+def test_a_cold_page_reads_few_checkpoints_and_few_rows(store, monkeypatch):
     monkeypatch.setattr("contextsage.recovery.transcript.LOOK_BACK", 50)
     agent = Rig(Driver(), store, InMemorySaver(), trigger=("messages", 15))
     reads, sources, source_of = count_reads(agent.saver), [], reading.source_of
@@ -175,7 +184,8 @@ def test_a_cold_page_costs_the_same_however_long_the_thread_is(store, monkeypatc
         page = Recovery(store, agent.saver).transcript("t", limit=10, cursor=cursor)
         assert all(messages_of(page))
         assert len(reads) <= 8
-        assert len(sources) <= 11 + len(agent.records)  # each also names the summary before it
+        # Each record on the way to the page names the summary before it.
+        assert len(sources) <= 11 + (len(agent.records) if cursor else 2)
         return page.next_cursor
 
     agent.talk(40)

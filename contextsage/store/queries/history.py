@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, exists, func, or_, select
 
 from contextsage._util.workers import computing
 from contextsage.errors import ConfigurationError, NotFoundError
@@ -61,34 +61,17 @@ _SOURCES_IN_RANGE = _in_range(SOURCES, sources)
 _FINDINGS_IN_RANGE = _in_range(FINDINGS, findings)
 
 
-class SourceFilter(NamedTuple):
-    """Chooses which of a thread's sources are read with its records."""
+class OrdinalRange(NamedTuple):
+    """Names the messages from one ordinal to another, or to the end."""
 
-    after_sequence: int = 0
-    """Only the records after this one get any."""
-    ordinals: tuple[int, int | None] | None = None
-    """If given, keeps this range, all summaries and folds, and the other places of its messages."""
-    message_ids: Collection[str] = ()
-    """These messages count as part of the range."""
+    first: int
+    last: int | None
+    live_ids: Collection[str]
+    """These messages of the range are in the history, and may be in a record too."""
 
-    def narrow(self, query: AnySelect, thread_key: int) -> AnySelect:
-        """Adds the conditions to a query of the thread's sources."""
-        query = query.where(sources.c.sequence > self.after_sequence)
-        if self.ordinals is None:
-            return query
-        (first, last), other = self.ordinals, sources.alias()
-        last = _LAST_ORDINAL if last is None else last
-        named = select(other.c.message_id).where(
-            other.c.thread_key == thread_key, other.c.ordinal.between(first, last)
-        )
-        return query.where(
-            or_(
-                sources.c.derived == 1,
-                sources.c.ordinal.between(first, last),
-                sources.c.message_id.in_(named),
-                sources.c.message_id.in_(self.message_ids),
-            )
-        )
+    def holds(self, ordinal: int) -> bool:
+        """Tells whether an ordinal lies in the range."""
+        return self.first <= ordinal and (self.last is None or ordinal <= self.last)
 
 
 def find_record(
@@ -173,17 +156,52 @@ def whole_record(connection: Connection, record: AnyRow, *, with_facts: bool = T
 
 
 def chain_of_records(
-    connection: Connection, thread_id: str, scope: Scope, wanted: SourceFilter | None = None
+    connection: Connection, thread_id: str, scope: Scope, after: int = 0
 ) -> list[Compaction]:
-    """Lists all of a thread's records in the order written, with all their sources or some."""
-    query = RECORDS.where(compactions.c.thread_key == key_of(connection, thread_id, scope))
-    rows = connection.execute(query.order_by(compactions.c.sequence)).all()
+    """Lists all of a thread's records in the order written. Those `after` one get their sources."""
+    in_thread = compactions.c.thread_key == key_of(connection, thread_id, scope)
+    return _read_records(connection, in_thread, sources.c.sequence > after)
+
+
+def records_of_range(
+    connection: Connection, thread_id: str, scope: Scope, wanted: OrdinalRange
+) -> list[Compaction]:
+    """Lists the records from the first that has a message of the range, at whichever ordinal.
+
+    Their only sources are those messages, and summaries and folds. The last record of each
+    producer, location and key is among them, so that they show all of those that the thread has.
+    """
+    if (thread_key := key_of(connection, thread_id, scope)) is None:
+        return []
+    of_thread = sources.c.thread_key == thread_key
+    in_range = sources.c.ordinal.between(
+        wanted.first, _LAST_ORDINAL if wanted.last is None else wanted.last
+    )
+    found = connection.execute(
+        select(sources.c.sequence, sources.c.message_id).where(of_thread, in_range)
+    ).all()
+    named = sources.c.message_id.in_({*wanted.live_ids, *(name for _, name in found if name)})
+    repeated = connection.scalar(select(func.min(sources.c.sequence)).where(of_thread, named))
+    starts = [sequence for sequence, _ in found] + ([repeated] if repeated else [])
+    in_thread = compactions.c.thread_key == thread_key
+    kinds = compactions.c.producer, compactions.c.location, compactions.c.key_id
+    starts += connection.scalars(
+        select(func.max(compactions.c.sequence)).where(in_thread).group_by(*kinds)
+    )
+    start = min(starts, default=0) if wanted.first > 0 else 0
+    chosen = and_(in_thread, compactions.c.sequence >= start)
+    return _read_records(connection, chosen, or_(sources.c.derived == 1, in_range, named))
+
+
+def _read_records(
+    connection: Connection, chosen: ColumnElement[bool], chosen_sources: ColumnElement[bool]
+) -> list[Compaction]:
+    rows = connection.execute(RECORDS.where(chosen).order_by(compactions.c.sequence)).all()
     if not rows:
         return []
     its_parents = _by_sequence(connection, _PARENTS_IN_RANGE, rows)
     its_labels = _by_sequence(connection, _LABELS_IN_RANGE, rows)
-    chosen = wanted.narrow(_SOURCES_IN_RANGE, rows[0].thread_key) if wanted else _SOURCES_IN_RANGE
-    its_sources = _by_sequence(connection, chosen, rows)
+    its_sources = _by_sequence(connection, _SOURCES_IN_RANGE.where(chosen_sources), rows)
     with computing():
         return [
             reading.compaction_of(
