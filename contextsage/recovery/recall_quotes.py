@@ -55,10 +55,11 @@ class Matches:
         among: Container[int],
         name_speaker: Callable[[int], str],
         reranker: Reranker | None = None,
+        name_of: Callable[[int], str | None] = lambda _: None,
     ) -> None:
         self._query, self.ranked = query, rank_messages(index, query, among)
         self._reranker = reranker
-        self._passages = list(cut_passages(index, query, self.ranked)) if reranker else []
+        self._passages = list(cut_passages(index, query, self.ranked, name_of)) if reranker else []
         self._follows_rank = query.is_question
         self._finds = {
             at: list(

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -22,7 +22,9 @@ from contextsage.recovery.memory import remember
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_quotes import Matches, Quotable, quote_page
 from contextsage.recovery.results import Recovered
+from contextsage.recovery.search import name_of
 from contextsage.search.growing import GrowingIndex
+from contextsage.search.index import SearchIndex
 from contextsage.search.query import check_query
 from contextsage.search.ranking import read_query
 from contextsage.search.rerankers import Reranker
@@ -138,16 +140,17 @@ def _find_matches(
         if entry.source.summary_id is not None or entry.source.position in hidden
     }
 
-    def name_speaker(at: int) -> str:
-        return _name_speaker(transcript[at])
+    def match(index: SearchIndex, among: Container[int]) -> Matches:
+        names = partial(name_of, transcript)
+        return Matches(
+            index, query, among, lambda at: _name_speaker(transcript[at]), reranker, names
+        )
 
     # Masked before the search, so that no query can test a guess and no cut can split one.
     with kept.open([_render(entry, name) for entry in transcript], mask_secrets) as index:
-        matches = Matches(index, query, replaced, name_speaker, reranker)
-        if matches.ranked:
-            return matches
+        matches = match(index, replaced)
         # The model can read the live messages itself, unless other middleware has cleared them.
-        return Matches(index, query, range(len(transcript)), name_speaker, reranker)
+        return matches if matches.ranked else match(index, range(len(transcript)))
 
 
 def _answer_query(transcript: Sequence[Recovered], matches: Matches, room: int) -> str:

@@ -1,7 +1,8 @@
 """Finds passages of a thread's messages, by ranked search or by a fact's recorded mentions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from contextsage.analysis.passages import read_passage
 from contextsage.formats.marks import is_recalled
@@ -40,7 +41,11 @@ def search_thread(
     _, transcript = read_unfolded(reader, reader.thread_id, Pointer("", None))
     with kept.open(transcript, render_original) as index:
         ranked = rank_messages(index, query)
-        passages = list(cut_passages(index, query, ranked)) if reranker else []
+        passages = (
+            list(cut_passages(index, query, ranked, partial(name_of, transcript)))
+            if reranker
+            else []
+        )
         excerpts = {
             at: _cut_best(index, query, at, transcript[at])
             for at, _ in ranked[: max(limit, len(passages))]
@@ -79,6 +84,12 @@ def render_original(entry: Recovered) -> str:
     """Renders the message. One that is lost, or is the recall tool's quotation, gives no text."""
     message = entry.message
     return "" if message is None or is_recalled(message) else render(message)
+
+
+def name_of(transcript: Sequence[Recovered], position: int) -> str | None:
+    """Gives the name that a message has for its speaker or its tool."""
+    message = transcript[position].message
+    return message.name if message else None
 
 
 def highlight(found: Recovered, text: str, span: Span, matches: Iterable[Match]) -> Excerpt:

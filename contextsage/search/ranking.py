@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from contextsage.analysis.scan.tokens import Shape, find_tokens, shape_of
@@ -99,20 +99,26 @@ def widen_to_size(text: str, span: Span, size: int) -> Span:
     return widen_to_breaks(text, (start, end), before, spare - before)
 
 
-def cut_passages(index: SearchIndex, query: Query, ranked: Sequence[Ranked]) -> Iterator[str]:
-    """Yields what a reranker is shown of each of the best messages.
+def cut_passages(
+    index: SearchIndex, query: Query, ranked: Sequence[Ranked], name_of: Callable[[int], str | None]
+) -> Iterator[str]:
+    """Yields what a reranker is shown of each of the best messages, under their speakers' names.
 
     A short one follows the end of the message before it, which often says what it is about.
     """
+
+    def sign(position: int, text: str) -> str:
+        return f"{name}: {text}" if (name := name_of(position)) else text
+
     for position, _ in ranked[:RERANKED]:
         text = index.texts[position]
         if len(text) > _PASSAGE_CHARACTERS:
             best = find_best_span(index, index.find_matches(position, query.terms))
-            yield text[slice(*widen_to_size(text, best, _PASSAGE_CHARACTERS))]
-        elif lead := position and index.texts[position - 1][-_LEAD_CHARACTERS:]:
-            yield f"{lead}\n{text}"
+            yield sign(position, text[slice(*widen_to_size(text, best, _PASSAGE_CHARACTERS))])
+        elif position and (lead := index.texts[position - 1][-_LEAD_CHARACTERS:]):
+            yield f"{sign(position - 1, lead)}\n{sign(position, text)}"
         else:
-            yield text
+            yield sign(position, text)
 
 
 def rerank(

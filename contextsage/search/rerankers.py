@@ -14,6 +14,8 @@ from contextsage.errors import ConfigurationError, ModelError
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
+_RANK_WEIGHT = 2.0  # in logits, of which the model's scores span about 20
+
 RerankFn = Callable[[str, list[str]], Iterable[float] | Awaitable[Iterable[float]]]
 """Takes the query and passages, and returns a score for each. The highest is the best."""
 RerankerLike = str | RerankFn
@@ -43,12 +45,13 @@ def choose_reranker(option: RerankerLike | None) -> Reranker | None:
 
 
 def _score_locally(name: str, query: str, passages: list[str]) -> list[float]:
+    """Blends the model's score with the order by words, which errs in other ways."""
     model, scores = load_classifier(name), []
     if len(model.labels) != 1:
         raise ModelError(f"the model {name!r} is no reranker: it gives more than one score")
-    for passage in passages:
+    for rank, passage in enumerate(passages, 1):
         stop_if_cancelled()
-        scores += model.classify(query, passage)
+        scores.append(model.classify(query, passage)[0] - _RANK_WEIGHT * math.log(rank))
     return scores
 
 

@@ -80,10 +80,14 @@ def test_a_reranker_orders_the_best_matches_and_leaves_the_rest(chat):
 
 def test_a_reranker_is_shown_what_led_to_a_message_and_the_matching_part_of_a_long_one(chat):
     shown = []
-    chat.tell("Which one?", "The kettle.", f"{prose(900)} The kettle leaks. {prose(900, 'more')}")
+    chat.tell(
+        "Which one?",
+        HumanMessage("The kettle.", name="Ana"),
+        f"{prose(900)} The kettle leaks. {prose(900, 'more')}",
+    )
     chat.recovery.search("t", "kettle", reranker=lambda *given: shown.extend(given) or [0, 0])
     query, (short, long) = shown
-    assert (query, short) == ("kettle", "Which one?\nThe kettle.")
+    assert (query, short) == ("kettle", "Which one?\nAna: The kettle.")
     assert "The kettle leaks." in long
     assert len(long) <= 1000
 
