@@ -40,6 +40,8 @@ class _Place(NamedTuple):
     ordinal: int
     repeat: int
     """Counts the earlier messages with this ID and ordinal."""
+    is_gap: int
+    """A gap drops out of the transcript once it lies further back than the search for gaps goes."""
 
 
 class _Listing(NamedTuple):
@@ -58,7 +60,7 @@ class Pager:
     ) -> None:
         self._thread_id, self._pointer = thread_id, pointer
         self._thread_tag = _tag(f"{pointer.namespace}\0{thread_id}")
-        self._request = request = PageRequest(_NAME, limit, cursor, (bytes, bytes, int, int))
+        self._request = request = PageRequest(_NAME, limit, cursor, (bytes, bytes, int, int, int))
         self._before = _Place(*request.after) if request.after else None
         if self._before and self._before.thread_tag != self._thread_tag:
             raise ConfigurationError("cursor belongs to another thread or namespace")
@@ -81,7 +83,8 @@ class Pager:
             its = listing.sources[at]
             alike = (one for one in listing.sources[:at] if one.ordinal == its.ordinal)
             repeat = sum(one.message_id == its.message_id for one in alike)
-            return _Place(self._thread_tag, _tag(its.message_id), its.ordinal, repeat)
+            is_gap = its.summary_id is None and listing.read(slice(at, at + 1))[0].message is None
+            return _Place(self._thread_tag, _tag(its.message_id), its.ordinal, repeat, int(is_gap))
 
         return self._request.build_page(range(end - 1, -1, -1), name, build)
 
@@ -143,13 +146,13 @@ class Pager:
         same = list_named([at for at, one in enumerate(sources) if one.ordinal == place.ordinal])
         if 0 <= place.repeat < len(same):
             return same[place.repeat]
-        if place.id_tag == _tag(None):  # the message may have been given an ID since
-            return next(
-                (at for at, one in enumerate(sources) if one.ordinal >= place.ordinal), None
-            )
         # Another system's summary, or a gap that has come to light, moves the ordinals.
-        moved = list_named(range(len(sources)))
-        return min(moved, key=lambda at: abs(sources[at].ordinal - place.ordinal), default=None)
+        has_id = place.id_tag != _tag(None)
+        if moved := list_named(range(len(sources) if has_id else 0)):
+            return min(moved, key=lambda at: abs(sources[at].ordinal - place.ordinal))
+        if has_id and not place.is_gap:
+            return None
+        return next((at for at, one in enumerate(sources) if one.ordinal >= place.ordinal), None)
 
 
 def _is_told_by_records(reader: RememberingReader, history: History) -> bool:

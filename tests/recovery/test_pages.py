@@ -213,6 +213,20 @@ def test_a_cursor_stays_valid_while_the_thread_grows_and_is_compacted(store, kin
     assert producers.texts_of(scroll(lambda: recovery, 3, cursor=cursor)) == said[:-2]
 
 
+def test_a_cursor_at_a_gap_outlasts_the_search_for_that_gap(store, monkeypatch):
+    monkeypatch.setattr("contextsage.recovery.transcript.LOOK_BACK", 100)
+    agent = Rig(Driver(), store, InMemorySaver())
+    said = agent.talk(3)
+    agent.graph.update_state(thread(), {"messages": producers.delete(said[-1:])})
+    page = agent.recovery.transcript("t", limit=1)
+
+    agent.talk(5, start=3)
+
+    assert messages_of(page) == [None]
+    assert all(agent.transcript())
+    assert agent.transcript(limit=4, cursor=page.next_cursor) == said[7:11]
+
+
 def test_a_cursor_is_the_same_whatever_was_said(store):
     def cursor_after(text):
         saver = InMemorySaver()
@@ -228,8 +242,8 @@ def test_a_bad_or_foreign_cursor_is_refused(store):
     agent.talk(3)
     agent.talk(3, config=thread("other"))
     cursor = agent.recovery.transcript("t", limit=2).next_cursor
-    name, *tags, _, repeat = json.loads(base64.urlsafe_b64decode(cursor + "=="))
-    far = json.dumps([name, tags[0], "00" * 8, -(2**63), repeat], separators=(",", ":"))
+    name, thread_tag, *_ = json.loads(base64.urlsafe_b64decode(cursor + "=="))
+    far = json.dumps([name, thread_tag, "00" * 8, -(2**63), 0, 0], separators=(",", ":"))
 
     for bad in ("", "nonsense", 7, cursor[:-3], store.history("t", limit=1).next_cursor):
         with pytest.raises(ConfigurationError, match="not the `next_cursor` of a page"):
