@@ -205,6 +205,8 @@ def _place(
     spots: dict[tuple[int, int], Traits], key: str, value: str, start: int, is_json: bool = False
 ) -> None:
     token = spots.get(span := (start, start + len(value)))
+    if " " in value:  # no stretch holds all of a phone number, an amount or a written date
+        token = _read_tokens(value, 0, len(value)).get((0, len(value)))
     shape = token.shape if token and not token.is_aside else None
     if placing := judge_field(key, value, shape, is_json=is_json, is_bulk=True):
         spots[span] = _make_traits(shape or shape_of(value) or Shape.NAME, False, placing)

@@ -193,3 +193,15 @@ def test_a_row_with_an_empty_cell_keeps_its_keys(compacted, divider):
     thread = compacted(*output("\n".join(map(divider.join, rows))))
 
     assert "[id, name, phone] C-1001, Bo Tran, - | C-1002, Di Marsh, 5550101" in thread.text
+
+
+@pytest.mark.parametrize("write", [as_csv, json.dumps])
+@pytest.mark.parametrize("is_typed_first", [True, False])
+def test_a_value_with_spaces_keeps_its_shape_in_bulk_output(compacted, write, is_typed_first):
+    rows = [{"phone": f"+1 415 555 {1000 + n}", "order": f"{n + 100} EUR"} for n in range(300)]
+    typed, result = ["Call +1 415 555 1070 about the 170 EUR."], output(write(rows))
+
+    thread = compacted(*(typed + result if is_typed_first else result + typed))
+
+    assert thread.fact("+1 415 555 1070").must_keep
+    assert thread.fact("170 EUR").must_keep
