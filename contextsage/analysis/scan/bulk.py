@@ -40,6 +40,8 @@ class Traits:
     is_aside: bool = False
     """It is only a key, or a part of another value."""
     placing: Placing | None = None
+    has_zeroed_label: bool = False
+    """Its label was read from a form, and has to be read again from the line."""
 
     def merge(self, later: "Traits") -> "Traits":
         """Gives the traits of a value that was found again."""
@@ -109,6 +111,10 @@ def _cut_out(outline: Outline, read: Callable[[str], Iterable[_Piece]], most: in
                 spots = list(spots)
                 varying[form] = [spot for spot in spots if "0" in form[spot[0] : spot[1]]]
         for start, end, traits in spots:
+            if traits.has_zeroed_label and (placing := traits.placing):
+                at = line + form.rfind(placing.label, 0, start)
+                placing = placing._replace(label=text[at : at + len(placing.label)])
+                traits = _make_traits(traits.shape, traits.is_aside, placing)
             known = found.get(value := text[line + start : line + end])
             if known is None:
                 found[value] = traits
@@ -171,7 +177,7 @@ def _read_cell(form: str, key: str | None) -> tuple[_Spot, ...]:
     for its_key, value, start, _ in find_pair_fields(form, 0, len(form)) if "=" in form else ():
         _place(spots, its_key, value, start)
     if key is not None:
-        _place(spots, key, form, 0)
+        _place(spots, key, form, 0, is_in_header=True)
     return _list_spots(spots)
 
 
@@ -202,14 +208,24 @@ def _read_tokens(form: str, start: int, end: int) -> dict[tuple[int, int], Trait
 
 
 def _place(
-    spots: dict[tuple[int, int], Traits], key: str, value: str, start: int, is_json: bool = False
+    spots: dict[tuple[int, int], Traits],
+    key: str,
+    value: str,
+    start: int,
+    *,
+    is_json: bool = False,
+    is_in_header: bool = False,
 ) -> None:
     token = spots.get(span := (start, start + len(value)))
     if " " in value:  # no stretch holds all of a phone number, an amount or a written date
         token = _read_tokens(value, 0, len(value)).get((0, len(value)))
     shape = token.shape if token and not token.is_aside else None
     if placing := judge_field(key, value, shape, is_json=is_json, is_bulk=True):
-        spots[span] = _make_traits(shape or shape_of(value) or Shape.NAME, False, placing)
+        shape = shape or shape_of(value) or Shape.NAME
+        if "0" in placing.label and not is_in_header:
+            spots[span] = Traits(shape, False, placing, has_zeroed_label=True)
+        else:
+            spots[span] = _make_traits(shape, False, placing)
 
 
 def _list_spots(spots: dict[tuple[int, int], Traits]) -> tuple[_Spot, ...]:

@@ -8,7 +8,9 @@ import uuid
 import pytest
 from langchain_core.messages import AIMessage
 
+from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.facts import bulk_values
+from contextsage.analysis.passages import read_passages
 from contextsage.analysis.scan.bulk import scan_lines
 from contextsage.analysis.text.outline import Outline
 from contextsage.analysis.text.secrets import find as secrets
@@ -61,7 +63,8 @@ def as_log(rows):
 
 
 def as_json(rows):
-    return json.dumps(rows, indent=200)  # long enough to be read by forms
+    """The filler makes it long enough to be read by forms."""
+    return json.dumps([row | {"text": "so on " * 150} for row in rows])
 
 
 def recorded(thread):
@@ -114,8 +117,8 @@ def test_an_outline_finds_the_same_secrets(seed, monkeypatch):
     assert expected
 
 
-@pytest.mark.parametrize("write", [as_csv, as_log, as_json])
-def test_values_in_columns_are_recorded_like_any_other(compacted, monkeypatch, write):
+@pytest.mark.parametrize(("write", "kind"), [(as_csv, "table"), (as_log, "log"), (as_json, "json")])
+def test_values_in_columns_are_recorded_like_any_other(compacted, monkeypatch, write, kind):
     rng = random.Random(0)
     first, second = make_rows(rng), make_rows(rng)
     summary = f"Look at {first[70]['ref']} and {second[90]['order_id']}."
@@ -130,6 +133,7 @@ def test_values_in_columns_are_recorded_like_any_other(compacted, monkeypatch, w
     monkeypatch.setattr(bulk_values, "MOST_LISTED", 3)
     thread = compacted(*messages, summary=summary, fact_budget=0)
 
+    assert kind in thread.event.content_kinds
     assert recorded(thread) == as_objects
     assert thread.fact(first[70]["ref"]).disposition == "summarized"
     assert len(thread.trace(first[20]["ref"]).mentions) == 2
@@ -205,3 +209,28 @@ def test_a_value_with_spaces_keeps_its_shape_in_bulk_output(compacted, write, is
 
     assert thread.fact("+1 415 555 1070").must_keep
     assert thread.fact("170 EUR").must_keep
+
+
+def as_pairs(rows):
+    return "\n".join(f"10:00:00 INFO {key}={row[key]}" for row in rows for key in row)
+
+
+def as_pairs_in_cells(rows):
+    return as_csv([{"v0": key, "info": f"{key}={row[key]}"} for row in rows for key in row])
+
+
+@pytest.mark.parametrize("write", [as_csv, as_json, as_pairs, as_pairs_in_cells])
+def test_a_label_keeps_the_digits_of_its_key(write):
+    firsts = {"s3_key": 1000, "s4_key": 3000, "s40_key": 5000}
+    rows = [{key: f"OBJ-{first + n}" for key, first in firsts.items()} for n in range(200)]
+
+    facts = Analyzer().analyze(read_passages(output(write(rows)))).facts
+
+    labels = {fact.text: fact.label for fact in facts}
+    assert [labels[f"OBJ-{first + 77}"] for first in firsts.values()] == list(firsts)
+
+
+def test_a_command_with_a_digit_in_its_name_begins_a_listing(compacted):
+    script = "python3 -m venv .venv\npython3 tools/build.py --all\npython3 -m pytest -q"
+
+    assert compacted(*output(script)).event.content_kinds == ("code",)

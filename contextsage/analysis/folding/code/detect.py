@@ -9,7 +9,7 @@ from contextsage.errors import ConfigurationError
 _COMMANDS = (
     "sudo|cd|ls|cp|mv|rm|mkdir|touch|chmod|chown|ln|cat|echo|printf|grep|sed|awk|tar|curl|wget|ssh"
     "|scp|rsync|git|docker|kubectl|helm|terraform|aws|gcloud|apt|apt-get|pip|npm|yarn|cargo|psql"
-    "|python3?|systemctl|logger|source"
+    r"|python\d?|systemctl|logger|source"
 )
 _SQL = (
     r"insert into [\w.\"`]|delete from [\w.\"`]|update [\w.\"`]{1,80} set |with \w{1,80} as \("
