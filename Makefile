@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-newest test-lowest lint docs wheel test-models test-live bench bench-findings bench-meaning bench-store bench-recovery bench-logs bench-explorer constraints
+.PHONY: demo test test-newest test-lowest lint docs wheel test-models test-live bench bench-findings bench-meaning bench-store bench-recovery bench-logs bench-explorer bench-scanner constraints
 
 demo: .venv/.runtime
 	$(BIN)/contextsage demo
@@ -21,13 +21,13 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs: .venv/.dev
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/mkdocs build --strict
 
 # Installs the built wheel outside the checkout and runs the demo there.
 wheel: .venv/.dev
 	PYTHON=$(BIN)/python bash .ci/check-wheel
 
-# The local checker with the smallest real model, which is downloaded before the tests start.
+# The local checker and reranker with small real models, which are downloaded before the tests start.
 test-models: .venv-models/.installed
 	.venv-models/bin/python -m tests.live.entailment_model
 	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 .venv-models/bin/pytest -m models -rs tests/live
@@ -65,6 +65,9 @@ bench-logs: .venv/.dev
 
 bench-explorer: .venv/.dev
 	$(BIN)/python -m benchmarks.explorer
+
+bench-scanner: .venv/.dev
+	$(BIN)/python -m benchmarks.scanner
 
 # Needs uv. The pins hold for every supported Python and platform. The extras are resolved together
 # because they share packages: a provider's client and transformers both need tokenizers.

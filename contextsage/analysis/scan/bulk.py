@@ -5,15 +5,16 @@ values of its other lines are only cut out.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from contextsage.analysis.scan.fields import (
+    find_header,
     find_json_strings,
     find_pair_fields,
-    read_header,
 )
 from contextsage.analysis.scan.places import WEAK_SHAPES, Placing, judge_field
 from contextsage.analysis.scan.tokens import (
@@ -75,15 +76,16 @@ def scan_lines(outline: Outline, most: int) -> Sightings:
 
 
 def scan_table(outline: Outline, most: int) -> Sightings:
-    """Scans a table by its cells, whose keys are in the first line."""
-    start, scanner = outline.starts[0], _FormScanner()
-    header = read_header(outline.text[start : start + len(outline.forms[0])].rstrip("\r"))
+    """Scans a table by its cells, whose keys are in its header."""
+    scanner, starts = _FormScanner(), outline.starts
+    header = find_header(outline.text, starts[0], starts[-1] + len(outline.forms[-1]))
+    above = outline.forms[: bisect_left(starts, header.end)] if header else []
 
     def read_row(form: str) -> Iterable[_Piece]:
         cells = header and header.find_cells(form, 0, len(form.rstrip("\r")))
         if not cells:
             return scanner.read_line(form)
-        is_header = form is outline.forms[0]
+        is_header = form in above
         return (
             (cell.start(), scanner.read_cell(cell[0], None if is_header else key))
             for key, cell in cells

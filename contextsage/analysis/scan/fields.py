@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import lru_cache
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, islice, repeat
 
 Field = tuple[str, str, int, int | None]
 """A field is a key, a value, the value's start, and the start of its own record, if any."""
@@ -58,6 +58,9 @@ _CELLS = {
     ";": re.compile(r'[^;"\s][^;"]*+'),
 }
 _MAX_ROW_CHARACTERS = 4_000
+_MOST_TITLE_ROWS = 4
+# A heading may have digits, as `ipv4` has, but is no number, address or serial number.
+_DATUM = re.compile(r"\A\W{0,2}\d|\w@\w|\d{5}|-\d{3}")
 
 
 @lru_cache(maxsize=10_000)
@@ -99,12 +102,17 @@ def find_pair_fields(text: str, start: int, end: int) -> Iterator[Field]:
 
 
 class Header:
-    """Holds the keys of a table's columns. `divider` stands between the cells of `line`."""
+    """Holds the keys of a table's columns. `divider` stands between the cells of `line`.
 
-    def __init__(self, line: str, divider: str) -> None:
+    Attributes:
+        end: The position after the header in its text. The table's rows follow.
+    """
+
+    def __init__(self, line: str, divider: str, end: int) -> None:
+        self.end = end
         self._divider, self._cell = divider, _CELLS[divider]
         cells = list(self._cell.finditer(line))
-        self._keys = [cell[0][:40] for cell in cells]
+        self._keys = [cell[0][:40].strip(" \ufeff") for cell in cells]
         *columns, self._dividers = self._count_dividers(line, 0, len(line), cells)
         self._by_column = dict(zip(columns, self._keys, strict=True))
 
@@ -129,17 +137,25 @@ class Header:
         return accumulate(map(text.count, repeat(self._divider), edges[::2], edges[1::2]))
 
 
-def read_header(line: str) -> Header | None:
-    """Reads the first line of a table, if its cells can be told apart."""
-    divider = next((mark for mark in _CELLS if mark in line), None)
-    return Header(line, divider) if divider and len(line) <= _MAX_ROW_CHARACTERS else None
+def find_header(text: str, start: int, end: int) -> Header | None:
+    """Finds a table's header, below any title. A table that begins with data has none."""
+    for line in islice(_LINE.finditer(text, start, end), _MOST_TITLE_ROWS + 1):
+        divider = next((mark for mark in _CELLS if mark in line[0]), None)
+        if divider is None or len(line[0]) > _MAX_ROW_CHARACTERS:
+            return None
+        cells = _CELLS[divider].findall(line[0])
+        if divider == "|":  # in Markdown the first line is a header, whatever it holds
+            return Header(line[0], divider, line.end())
+        is_title = divider != _ALIGNED and len(cells) * 2 <= line[0].count(divider) + 1
+        if not is_title:
+            return None if any(map(_DATUM.search, cells)) else Header(line[0], divider, line.end())
+    return None
 
 
 def find_table_fields(text: str, start: int, end: int) -> Iterator[Field]:
     """Yields the cells of each row that stand under a key of the header."""
-    lines = _LINE.finditer(text, start, end)
-    if (first := next(lines, None)) and (header := read_header(first[0])):
-        for line in lines:
+    if header := find_header(text, start, end):
+        for line in _LINE.finditer(text, header.end, end):
             for key, cell in header.find_cells(text, *line.span()):
                 if key is not None:
                     yield key, cell[0], cell.start(), line.start()

@@ -234,3 +234,25 @@ def test_a_command_with_a_digit_in_its_name_begins_a_listing(compacted):
     script = "python3 -m venv .venv\npython3 tools/build.py --all\npython3 -m pytest -q"
 
     assert compacted(*output(script)).event.content_kinds == ("code",)
+
+
+@pytest.mark.parametrize("size", [4, 40])
+def test_the_header_is_found_below_a_title_and_without_its_spaces(compacted, size):
+    rows = [f"ORD-{1000 + n},Row n{n},{n}.5,0" for n in range(size)]
+
+    thread = compacted(
+        *output("\n".join(["Open orders,,,", "What,,Costs,", "order_id ,name ,total,tax", *rows]))
+    )
+
+    assert "[order_id, name" in thread.text
+    assert thread.trace("Row n3")
+
+
+def test_the_first_row_of_a_table_without_a_header_labels_nothing(compacted):
+    rows = [f"ORD-{1000 + n},u{100 + n}@example.com,{n}.5" for n in range(40)]
+
+    thread = compacted(*output("\n".join(rows)))
+
+    assert "u101@example.com" in thread.text
+    assert "u100@example.com:" not in thread.text
+    assert "[ORD-1000" not in thread.text
