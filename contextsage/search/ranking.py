@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from contextsage.analysis.scan.tokens import Shape, find_tokens, shape_of
+from contextsage.analysis.scan.tokens import WORD, Shape, blank_escapes, find_tokens, shape_of
 from contextsage.search.index import Match, SearchIndex, find_clusters
 from contextsage.search.query import Term, TermWeight, parse_query
 from contextsage.search.rerankers import Reranker
@@ -20,6 +20,7 @@ _SHARES = ((1, 0.7), (-1, 0.4), (2, 0.4), (-2, 0.2))
 _PASSAGE_CHARACTERS = 1_000
 _LEAD_CHARACTERS = 150
 _EXACT_SHAPES = frozenset({Shape.NUMBER, Shape.AMOUNT, Shape.SYMBOL, Shape.IDENTIFIER})
+_SPELLED_SHAPES = frozenset({Shape.SYMBOL, Shape.IDENTIFIER})  # a figure has many spellings
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _QUESTION = re.compile(
     r"[?？؟]\W{0,5}\Z|\A\W{0,5}(?:who|whose|what|when|where|which|why|how)\s", re.IGNORECASE
@@ -31,8 +32,8 @@ class Query(NamedTuple):
 
     text: str
     terms: Sequence[Term]
-    identifiers: Sequence[Sequence[Term]]
-    """Gives the terms of each value that must match exactly, such as an ID or a path."""
+    identifiers: Mapping[str, Sequence[Term]]
+    """Gives each value that must match exactly, such as an ID or a path, with its terms."""
     is_question: bool
 
 
@@ -48,9 +49,9 @@ def read_query(text: str) -> Query:
     """Parses a query for `rank_messages`."""
     values = dict.fromkeys(token for token, _ in find_tokens(text, 0, len(text)))
     exact = (one for one in values if shape_of(one) in _EXACT_SHAPES and not _YEAR.fullmatch(one))
-    identifiers = [_list_whole(parse_query(one)) for one in exact]
+    identifiers = {one: its for one in exact if (its := _list_whole(parse_query(one)))}
     terms = list(map(add_verb_forms, parse_query(text)))
-    return Query(text, terms, list(filter(None, identifiers)), bool(_QUESTION.search(text)))
+    return Query(text, terms, identifiers, bool(_QUESTION.search(text)))
 
 
 def rank_messages(
@@ -69,11 +70,7 @@ def rank_messages(
     holders = frozenset[int]().union(*map(index.find_holders, telling))
     if among is not None and not any(at in among for at in holders):
         return []
-    exactness: defaultdict[int, float] = defaultdict(float)
-    for terms in query.identifiers:
-        weight = index.weigh(terms)
-        for position in frozenset.intersection(*map(index.find_holders, terms)):
-            exactness[position] += weight
+    exactness = _weigh_identifiers(index, query)
     complete, verbatim = index.find_complete(query.terms)
     takes_answers = query.is_question and not complete
     found = [
@@ -128,6 +125,29 @@ def rerank(
     scores = reranker(query.text, passages) if passages else []
     order = sorted(range(len(scores)), key=lambda at: (-ranked[at].exactness, -scores[at]))
     return [*(ranked[at] for at in order), *ranked[len(scores) :]]
+
+
+def _weigh_identifiers(index: SearchIndex, query: Query) -> dict[int, float]:
+    """The index finds ORD-12 in ORD-12-B too, so where both occur, the look-alike counts half."""
+    exactness: defaultdict[int, float] = defaultdict(float)
+    for value, terms in query.identifiers.items():
+        holders = frozenset.intersection(*map(index.find_holders, terms))
+        weight, spelled = index.weigh(terms), set[int]()
+        if shape_of(value) in _SPELLED_SHAPES:
+            pattern = _match_alone(value.lower().removeprefix("#"))
+            spelled = {
+                at for at in holders if pattern.search(blank_escapes(index.texts[at]).lower())
+            }
+        for position in holders:
+            exactness[position] += weight if position in spelled or not spelled else weight / 2
+    return exactness
+
+
+def _match_alone(value: str) -> re.Pattern[str]:
+    """Matches a value that is no part of a longer one. A pattern that begins with text is fast."""
+    text, word = re.escape(value), f"[{WORD}]"
+    joiner = "[-@+.]" if "." in value else "[-@+]"  # api.get_user and ORD-12.pdf hold theirs
+    return re.compile(f"{text}(?<!{word}{text})(?<!{word}{joiner}{text})(?!{joiner}?{word})")
 
 
 def _spread(index: SearchIndex, term: Term) -> dict[int, float]:

@@ -14,7 +14,7 @@ from contextsage.errors import ConfigurationError, ModelError
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
-_RANK_WEIGHT = 2.0  # in logits, of which the model's scores span about 20
+_FUSION_OFFSET = 10  # the usual 60 is for long lists, and would all but average the 30 ranks
 
 RerankFn = Callable[[str, list[str]], Iterable[float] | Awaitable[Iterable[float]]]
 """Takes the query and passages, and returns a score for each. The highest is the best."""
@@ -45,14 +45,18 @@ def choose_reranker(option: RerankerLike | None) -> Reranker | None:
 
 
 def _score_locally(name: str, query: str, passages: list[str]) -> list[float]:
-    """Blends the model's score with the order by words, which errs in other ways."""
+    """Fuses the model's order with that by words, which errs in other ways, by reciprocal rank."""
     model, scores = load_classifier(name), []
     if len(model.labels) != 1:
         raise ModelError(f"the model {name!r} is no reranker: it gives more than one score")
-    for rank, passage in enumerate(passages, 1):
+    for passage in passages:
         stop_if_cancelled()
-        scores.append(model.classify(query, passage)[0] - _RANK_WEIGHT * math.log(rank))
-    return scores
+        scores.append(model.classify(query, passage)[0])
+    ranks = (1 + sum(other > score for other in scores) for score in scores)
+    return [
+        1 / (_FUSION_OFFSET + by_words) + 1 / (_FUSION_OFFSET + by_model)
+        for by_words, by_model in enumerate(ranks, 1)
+    ]
 
 
 def _ask(function: RerankFn, query: str, passages: Sequence[str]) -> list[float]:

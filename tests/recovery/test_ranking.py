@@ -2,12 +2,14 @@
 
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
 from benchmarks.chat_search import measure
 from contextsage import ConfigurationError, ModelError
+from contextsage._util import local_models
 from contextsage.search.ranking import RERANKED
 from tests.recovery.agents import Chat, marked, recall_call
 from tests.support import prose, thread
@@ -59,6 +61,52 @@ def test_an_exact_identifier_comes_first(store, reranker, value):
     query = f"What is the open refund status of the order with {value}?"
     assert chat.recovery.search("t", query, reranker=reranker)[0].text == wanted
     assert f"> {wanted}" in chat.recall(query=query).text
+
+
+@pytest.mark.parametrize("reranker", [None, preferring("See")])
+@pytest.mark.parametrize(
+    ("value", "alike"),
+    [
+        ("ORD-12", "ORD-12-B"),
+        ("ORD-12", "RET-ORD-12"),
+        ("#W2378156", "W2378156-2"),
+        ("ana@example.com", "maria.ana@example.com"),
+        ("ana@example.com", "ana@example.com.au"),
+        ("src/config.py", "src/configs.py"),
+        ("get_user", "get_user_id"),
+    ],
+)
+def test_an_identifier_comes_before_those_that_look_like_it(store, reranker, value, alike):
+    chat = Chat(store, recall={"reranker": reranker, "max_tokens": 200})
+    wanted = f"We talked for a long time about {value.upper()}."
+    chat.tell(wanted, *(f"See {alike}, as of day {day} {'.' * 90}" for day in range(12)))
+    found = texts(chat.recovery.search("t", value, reranker=reranker))
+    assert found[0] == wanted
+    assert alike in found[1]
+    assert f"> {wanted}" in chat.recall(query=value).text
+
+
+def test_a_name_in_a_path_or_behind_a_dot_is_no_look_alike(chat):
+    wanted = "api.get_user failed in src/users.py"
+    chat.tell("I like get_user.", "I like users.py too.", *APART, wanted)
+    for query in ("get_user failed", "users.py failed"):
+        assert chat.recovery.search("t", query)[0].text == wanted
+
+
+def test_the_local_reranker_fuses_the_two_orders_whatever_the_scale_of_its_scores(
+    chat, monkeypatch
+):
+    chat.tell(*(one for number in range(4) for one in (f"The bike {number} broke.", *APART * 2)))
+    monkeypatch.setattr(local_models, "find_spec", bool)
+    for scale in (0.001, 1000):
+
+        def classify(_, passage, scale=scale):
+            return [scale * {"0": 0, "1": 2, "2": 3, "3": 1}[passage.split()[-2]]]
+
+        model = SimpleNamespace(labels=["score"], classify=classify)
+        monkeypatch.setitem(local_models._models, "scripted", model)
+        found = chat.recovery.search("t", "bike", reranker="local:scripted")
+        assert [one.text.split()[-2] for one in found] == ["2", "1", "0", "3"]
 
 
 def test_a_year_is_no_identifier(chat):
