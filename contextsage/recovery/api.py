@@ -42,7 +42,7 @@ from contextsage.recovery.memory import remember
 from contextsage.recovery.pages import Pager
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
-from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered
+from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered, copy_messages
 from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, quote_mentions, search_thread
 from contextsage.recovery.verify import verify_threads
 from contextsage.search.query import check_query
@@ -112,11 +112,13 @@ class Recovery:
         With `lineage`, it returns the original messages behind it, through all generations.
         """
         record = self._store.compaction(summary_id, thread_id)
-        return self._reader.read_lineage(record) if lineage else self._reader.read_replaced(record)
+        read = self._reader.read_lineage if lineage else self._reader.read_replaced
+        return self._hand_out(read(record))
 
     def summary(self, summary_id: str, thread_id: ThreadId | None = None) -> Recovered:
         """Returns the message that a compaction made."""
-        return self._reader.read_summary(self._store.compaction(summary_id, thread_id))
+        record = self._store.compaction(summary_id, thread_id)
+        return self._hand_out([self._reader.read_summary(record)])[0]
 
     def fact(self, text: str, thread_id: ThreadId) -> list[Excerpt]:
         """Returns the passages behind `store.trace(text, thread_id)`, in the order said."""
@@ -139,7 +141,7 @@ class Recovery:
         """
         name, pointer = id_text(thread_id), Pointer(checkpoint_ns, checkpoint_id)
         if limit is None and cursor is None:
-            return Page(read_thread(self, name, pointer)[1])
+            return Page(self._hand_out(read_unfolded(self._reader, name, pointer)[1]))
         pager = Pager(name, pointer, limit, cursor)
         with remember(self._cache, self._reader, name, checkpoint_ns) as reader:
             return pager.read(reader)
@@ -203,7 +205,7 @@ class Recovery:
         """
         where = self._reader, id_text(thread_id), message_id
         logged = read_logged_context(*where)
-        return read_context(*where) if logged is None else logged
+        return self._hand_out(read_context(*where) if logged is None else logged)
 
     def as_tool(
         self,
@@ -329,6 +331,10 @@ class Recovery:
     aforget = async_twin(forget)
     aforget_labelled = async_twin(forget_labelled)
     aprune = async_twin(prune)
+
+    def _hand_out(self, found: list[Recovered]) -> list[Recovered]:
+        """The last log that was read is kept, so its messages must not reach a caller."""
+        return copy_messages(found) if self._logs else found
 
     def _narrow(self, labels: Labels | None) -> ThreadReader:
         return ThreadReader(with_labels(self._store, labels), self._reader.sources)

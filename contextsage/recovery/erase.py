@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import filterfalse
 
+from contextsage._util.erasure_listeners import announce_erasure
 from contextsage.formats.labels import Labels, read_labels
 from contextsage.records import Location
 from contextsage.recovery.reader import ThreadReader
@@ -61,5 +62,12 @@ def prune_unrecorded(reader: ThreadReader, older_than: timedelta, dry_run: bool)
             if reader.record_log.locations(thread_id):
                 continue
             if all(now - one.created_at > older_than for one in source.scan(thread_id)):
-                count += dry_run or source.erase(thread_id)
+                count += dry_run or _erase_copies(source, thread_id)
     return count
+
+
+def _erase_copies(source: MessageSource, thread_id: str) -> bool:
+    try:
+        return source.erase(thread_id)
+    finally:  # a part may be gone even after a failure
+        announce_erasure(thread_id)

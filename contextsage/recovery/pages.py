@@ -6,7 +6,6 @@ with no summary in their place. Only then is the whole transcript read, and the 
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from contextsage.records import CompactionKind, Location, Page, Source
 from contextsage.recovery.logged import has_log, read_unfolded
 from contextsage.recovery.memory import RememberingReader
 from contextsage.recovery.reader import History
-from contextsage.recovery.results import Recovered
+from contextsage.recovery.results import Recovered, copy_messages
 from contextsage.recovery.transcript import has_nothing_to_add
 from contextsage.sources.base import Pointer
 from contextsage.store.queries.history import OrdinalRange
@@ -28,7 +27,8 @@ _TAG_BYTES = 8
 _WIDEST_RANGE = 500
 _LOST_PLACE = (
     "cursor names a message that is not in this transcript: the thread was erased or went on "
-    "from an earlier checkpoint, or the cursor is another branch's. Start again without it"
+    "from an earlier checkpoint, the cursor is another branch's, or a summary that has no record "
+    "replaced the message. Run backfill for the last of these, or start again without the cursor"
 )
 
 
@@ -76,8 +76,7 @@ class Pager:
 
     def _cut(self, listing: _Listing, end: int) -> Page[Recovered]:
         def build(newest_first: Sequence[int]) -> list[Recovered]:
-            found = listing.read(slice(newest_first[-1], end))
-            return [one.model_copy(update={"message": deepcopy(one.message)}) for one in found]
+            return copy_messages(listing.read(slice(newest_first[-1], end)))
 
         def name(at: int) -> _Place:
             its = listing.sources[at]

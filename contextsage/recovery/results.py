@@ -1,5 +1,7 @@
 """Defines what recovery returns. Unlike the store's records, these values hold content."""
 
+from collections.abc import Iterable
+from copy import deepcopy
 from enum import StrEnum
 
 from langchain_core.messages import BaseMessage
@@ -103,3 +105,8 @@ class Backfill(Value):
     """Counts the records that were added."""
     problems: tuple[Problem, ...]
     """Lists the summaries that stay unrecorded, each with the reason."""
+
+
+def copy_messages(found: Iterable[Recovered]) -> list[Recovered]:
+    """Gives each result a message of its own, which a caller is free to change."""
+    return [one.model_copy(update={"message": deepcopy(one.message)}) for one in found]

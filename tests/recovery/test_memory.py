@@ -5,6 +5,7 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from hypothesis import given, settings
@@ -12,12 +13,15 @@ from hypothesis import strategies as st
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.memory import InMemoryStore
 
 from contextsage import ProvenanceStore, Recovery
 from contextsage._util import bounded_cache
 from contextsage.recovery.api import cache_of, with_store
 from contextsage.search import index
 from tests.ingest import producers
+from tests.logs.conftest import WRITERS
+from tests.logs.writers import work
 from tests.recovery.agents import Chat
 from tests.recovery.rig import (
     Driver,
@@ -126,6 +130,43 @@ def test_changing_a_returned_message_changes_no_later_answer(agent):
 
     assert messages_of(agent.recovery.transcript("t", limit=99)) == agent.said
     assert agent.recovery.search("t", "changed") == []
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_changing_a_message_of_a_log_changes_no_later_answer(store, writer, tmp_path):
+    (tmp_path / "logs").mkdir()
+    (log := work(WRITERS[writer]())).save()
+    recovery = Recovery(store, logs="logs")
+    recovery.import_logs()
+    whole, last = Recovery(store, logs="logs").transcript(log.id), store.history(log.id)[-1]
+    reply = next(one.message.id for one in reversed(whole) if one.source.role == "assistant")
+    assert recovery.transcript(log.id, limit=999) == whole
+
+    for found in (
+        *recovery.transcript(log.id),
+        *recovery.messages(last.summary_id),
+        *recovery.messages(last.summary_id, lineage=True),
+        *recovery.context_at(log.id, reply),
+        recovery.summary(last.summary_id),
+    ):
+        found.message.content = "Changed."
+
+    assert recovery.transcript(log.id, limit=999) == recovery.transcript(log.id) == whole
+    assert recovery.verify(log.id).ok
+
+
+def test_pruning_a_thread_that_has_no_records_frees_its_messages(store, broken_store):
+    storage = InMemoryStore()
+    agent = Rig(Driver(), broken_store, InMemorySaver(), storage=storage)
+    agent.talk(3)
+    recovery = Recovery(store, agent.saver, storage=storage)
+    assert recovery.search("t", "order")
+    assert recovery.prune(timedelta(0), dry_run=True).unrecorded_threads == 1
+    assert len(cache_of(recovery)) == 1
+
+    assert recovery.prune(timedelta(0)).unrecorded_threads == 1
+
+    assert len(cache_of(recovery)) == 0
 
 
 def test_verify_and_the_whole_transcript_never_come_from_memory(agent):

@@ -213,6 +213,19 @@ def test_a_cursor_stays_valid_while_the_thread_grows_and_is_compacted(store, kin
     assert producers.texts_of(scroll(lambda: recovery, 3, cursor=cursor)) == said[:-2]
 
 
+def test_a_cursor_behind_a_summary_with_no_record_asks_for_backfill(store):
+    rig = Rig(Driver(), store, InMemorySaver(), stock=True)
+    said = rig.talk(1)
+    cursor = rig.recovery.transcript("t", limit=2).next_cursor
+    rig.talk(2, start=1)
+    with pytest.raises(ConfigurationError, match="Run backfill"):
+        rig.transcript(cursor=cursor)
+
+    rig.recovery.backfill()
+
+    assert rig.transcript(cursor=cursor) == said[:2]
+
+
 def test_a_cursor_at_a_gap_outlasts_the_search_for_that_gap(store, monkeypatch):
     monkeypatch.setattr("contextsage.recovery.transcript.LOOK_BACK", 100)
     agent = Rig(Driver(), store, InMemorySaver())
