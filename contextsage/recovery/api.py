@@ -1,10 +1,8 @@
 """Defines `Recovery`, the public class for reading messages back."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from copy import copy
+from collections.abc import Callable, Iterable
 from datetime import timedelta
-from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.tools import BaseTool
@@ -12,14 +10,13 @@ from langgraph.store.base import BaseStore
 
 from contextsage._util.arguments import check_count
 from contextsage._util.bounded_cache import BoundedCache
-from contextsage._util.workers import async_twin, call_on_loop, stop_if_cancelled
+from contextsage._util.workers import async_twin
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.errors import CheckpointError, ConfigurationError
 from contextsage.formats.labels import Labels, read_labels
 from contextsage.ingest.backfill import ThreadBackfill
 from contextsage.ingest.logs.importer import Importer, ImportProgress
 from contextsage.ingest.logs.results import LogImport
-from contextsage.lineage import ThreadRecords
 from contextsage.pipeline.checkers import CheckerLike, ProseChecker
 from contextsage.pipeline.labelling import read_names
 from contextsage.records import (
@@ -44,6 +41,7 @@ from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.recall_tool import DEFAULT_RECALL_TOKENS, build_recall_tool
 from contextsage.recovery.results import Backfill, Excerpt, Explanation, Recovered, copy_messages
 from contextsage.recovery.search import DEFAULT_SEARCH_LIMIT, quote_mentions, search_thread
+from contextsage.recovery.sweep import Progress, choose_threads, report_on_loop, track
 from contextsage.recovery.verify import verify_threads
 from contextsage.search.query import check_query
 from contextsage.search.rerankers import RerankerLike, choose_reranker
@@ -55,13 +53,10 @@ from contextsage.sources.logs.source import LogSource
 from contextsage.sources.state import StateKeys
 from contextsage.sources.window_storage import WindowStorage
 from contextsage.store import ProvenanceStore
-from contextsage.store.api import ThreadId, id_text, optional_id_text, with_labels
+from contextsage.store.api import ThreadId, id_text, with_labels
 from contextsage.store.erase import PruneProgress
 
 T = TypeVar("T")
-
-Progress = Callable[[str, int, int], object]
-"""Is called with the ID of the thread that was just finished, the number done and the total."""
 
 
 class Recovery:
@@ -187,14 +182,14 @@ class Recovery:
         It covers blocked calls, abandoned branches and subgraphs. The list's `gaps` say what could
         not be checked. An empty list means none: with gaps, `CheckpointError` is raised instead.
         """
-        return _refuse_false_none(trail_of(self, thread_id).list_uses())
+        return _refuse_false_none(self._read_trail(thread_id).list_uses())
 
     def actions(self, thread_id: ThreadId) -> Audited[Action]:
         """Returns every tool call, oldest first, with its outcome and the origin of each argument.
 
         It covers what `uses` covers, and reports gaps in the same way.
         """
-        return _refuse_false_none(trail_of(self, thread_id).list_actions())
+        return _refuse_false_none(self._read_trail(thread_id).list_actions())
 
     def context_at(self, thread_id: ThreadId, message_id: str) -> list[Recovered]:
         """Returns the messages that the model had when it wrote the message `message_id`.
@@ -241,7 +236,7 @@ class Recovery:
         analyzer = Analyzer(identifier_patterns=identifier_patterns)
         threads = records = 0
         problems: list[Problem] = []
-        for name in _track(_list_threads(reader, "backfill", thread_id), progress):
+        for name in track(choose_threads(reader, "backfill", thread_id), progress):
             backfill = ThreadBackfill(self._store, analyzer, name, label_names)
             # A sweep over all threads must not undo an erasure.
             backfill.read(reader.sources_of(name), skip_erased=thread_id is None)
@@ -265,7 +260,7 @@ class Recovery:
         if self._logs is None:
             raise ConfigurationError("import_logs needs logs")
         importer = Importer(self._store, identifier_patterns, read_labels(labels or {}))
-        return importer.run(self._logs.catalog.scan(), progress and _on_loop(progress))
+        return importer.run(self._logs.catalog.scan(), progress and report_on_loop(progress))
 
     def verify(
         self,
@@ -282,9 +277,9 @@ class Recovery:
         are only noted. So are messages that are gone, since pruning is normal, unless `strict`.
         """
         reader = self._narrow(labels)
-        names = _list_threads(reader, "verify", thread_id)
+        names = choose_threads(reader, "verify", thread_id)
         chains = reader.store.verify(thread_id, heads=heads)
-        return verify_threads(reader, chains, _track(names, progress), strict=strict)
+        return verify_threads(reader, chains, track(names, progress), strict=strict)
 
     def forget(self, thread_id: ThreadId) -> Erasure:
         """Erases a thread's checkpoints, its storage and then its records, with one receipt.
@@ -312,7 +307,7 @@ class Recovery:
         """Runs `store.prune`, and erases those threads' storage too. Their checkpoints remain."""
         reader = self._narrow(labels)
         eraser = make_eraser(reader, (Location.STORAGE,))
-        result = eraser.prune(older_than, dry_run, progress and _on_loop(progress))
+        result = eraser.prune(older_than, dry_run, progress and report_on_loop(progress))
         unrecorded = prune_unrecorded(reader, older_than, dry_run)
         return result.model_copy(update={"unrecorded_threads": unrecorded})
 
@@ -336,63 +331,12 @@ class Recovery:
         """The last log that was read is kept, so its messages must not reach a caller."""
         return copy_messages(found) if self._logs else found
 
+    def _read_trail(self, thread_id: ThreadId) -> Trail:
+        [name] = choose_threads(self._reader, "reading tool calls", id_text(thread_id))
+        return Trail(self._reader, name)
+
     def _narrow(self, labels: Labels | None) -> ThreadReader:
         return ThreadReader(with_labels(self._store, labels), self._reader.sources)
-
-
-def _list_threads(reader: ThreadReader, action: str, thread_id: ThreadId | None) -> list[str]:
-    """Lists the threads for an `action` that compares the records with the sources."""
-    named = optional_id_text(thread_id)
-    if not reader.sources:
-        raise ConfigurationError(f"{action} needs a checkpointer or storage, or logs")
-    if named is not None:
-        return [named]
-    recorded = {thread.thread_id for thread in reader.store.threads(limit=None)}
-    others = () if reader.record_log.scope.is_limited else reader.sources
-    return sorted(recorded.union(*(source.list_threads() for source in others)))
-
-
-def _on_loop(progress: Callable[..., T]) -> Callable[..., T]:
-    return lambda *step: call_on_loop(partial(progress, *step))
-
-
-def reader_of(recovery: Recovery) -> ThreadReader:
-    """Returns the reader to the report, which needs all of a thread's compactions in one search.
-
-    The public methods would search once for each compaction, which takes quadratic time if
-    messages are missing. This is a function so that the class shows only what is public.
-    """
-    return recovery._reader
-
-
-def read_thread(
-    recovery: Recovery, thread_id: str, pointer: Pointer
-) -> tuple[ThreadRecords, list[Recovered]]:
-    """Returns a transcript with the records behind it, so that the report need not reload them."""
-    return read_unfolded(recovery._reader, thread_id, pointer)
-
-
-def cache_of(recovery: Recovery) -> BoundedCache:
-    """Returns the cache to the explorer, which keeps its own results within the same bounds."""
-    return recovery._cache
-
-
-def with_store(recovery: Recovery, store: ProvenanceStore) -> Recovery:
-    """Returns a `Recovery` on the same sources that sees the threads of `store`."""
-    return with_reader(recovery, ThreadReader(store, recovery._reader.sources))
-
-
-def with_reader(recovery: Recovery, reader: ThreadReader) -> Recovery:
-    """Returns a `Recovery` that reads everything through `reader`."""
-    view = copy(recovery)
-    view._store, view._reader = reader.store, reader
-    return view
-
-
-def trail_of(recovery: Recovery, thread_id: ThreadId) -> Trail:
-    """Reads a thread's calls. The commands use it too, since they print gaps and do not raise."""
-    [name] = _list_threads(recovery._reader, "reading tool calls", id_text(thread_id))
-    return Trail(recovery._reader, name)
 
 
 def _refuse_false_none(found: Audited[T]) -> Audited[T]:
@@ -405,15 +349,6 @@ def _refuse_false_none(found: Audited[T]) -> Audited[T]:
             f"{summary} {first.reason}{more}"
         )
     return found
-
-
-def _track(thread_ids: list[str], progress: Progress | None) -> Iterator[str]:
-    """Yields each ID, and tells `progress` of it when the caller comes back for the next."""
-    for done, thread_id in enumerate(thread_ids, 1):
-        stop_if_cancelled()
-        yield thread_id
-        if progress:
-            call_on_loop(partial(progress, thread_id, done, len(thread_ids)))
 
 
 def _wrap(

@@ -10,7 +10,8 @@ from contextsage.analysis.calls.edits import list_edited_files
 from contextsage.analysis.calls.effects import Effect, judge_effect
 from contextsage.analysis.text.brevity import cut_at, flatten
 from contextsage.recovery.actions.results import Action, Gap, Use
-from contextsage.recovery.api import Recovery, trail_of
+from contextsage.recovery.api import Recovery
+from contextsage.recovery.internal import trail_of
 from contextsage.report.conversation import Conversation
 from contextsage.report.messages import Field, Message, spell_value
 from contextsage.report.quoting import Haystack

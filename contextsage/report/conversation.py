@@ -10,8 +10,10 @@ from contextsage.formats.messages import RENDERING_VERSION, render
 from contextsage.lineage import ThreadRecords, is_detached
 from contextsage.pipeline.compose import narrative_span
 from contextsage.records import Compaction, CompactionKind, Fact, Finding, Location, Mention, Source
-from contextsage.recovery.api import Recovery, read_thread, reader_of
+from contextsage.recovery.api import Recovery
+from contextsage.recovery.internal import reader_of
 from contextsage.recovery.locate import Wanted
+from contextsage.recovery.logged import read_unfolded
 from contextsage.recovery.reading import passages_of
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.report.messages import Message, Veil
@@ -234,7 +236,7 @@ def read_conversation(
     # The messages are read first, since a summary is recorded before it is saved.
     records, said = ThreadRecords(()), list[Recovered]()
     if recovery and store.heads(thread_id=thread_id):
-        records, said = read_thread(recovery, thread_id, Pointer("", None))
+        records, said = read_unfolded(reader_of(recovery), thread_id, Pointer("", None))
     history = store.history(thread_id)
     records = records or ThreadRecords(RecordLog(store).records(thread_id))
     if not (standing := [one for one in history if one.summary_id in records.by_id]):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from contextsage.records import CompactionKind, Location, Role
-from contextsage.recovery.api import reader_of
+from contextsage.recovery.internal import reader_of
 from contextsage.recovery.results import Recovered
 from contextsage.report.conversation import Conversation
 from contextsage.report.messages import Message

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from contextsage.errors import NotFoundError
 from contextsage.records import CompactionKind, Finding, Head
-from contextsage.recovery.api import Recovery, reader_of, with_reader
+from contextsage.recovery.api import Recovery
+from contextsage.recovery.internal import reader_of, with_reader
 from contextsage.recovery.reading import Reading
 from contextsage.report.calls import Calls, read_activity
 from contextsage.report.concerns import group_uses, list_concerns, list_later_losses, list_omissions

@@ -15,7 +15,8 @@ from contextsage._util.bounded_cache import BoundedCache
 from contextsage.errors import ConfigurationError, ContextSageError, NotFoundError
 from contextsage.formats.labels import Labels
 from contextsage.records import Head
-from contextsage.recovery.api import Recovery, cache_of
+from contextsage.recovery.api import Recovery
+from contextsage.recovery.internal import cache_of
 from contextsage.store import ProvenanceStore
 from contextsage.web.cache import Cache
 from contextsage.web.failures import describe_failure

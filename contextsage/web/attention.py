@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.errors import CheckpointError, NotFoundError
-from contextsage.recovery.api import Recovery, trail_of
+from contextsage.recovery.api import Recovery
+from contextsage.recovery.internal import trail_of
 from contextsage.report.concerns import Acted, Concerns, group_uses, list_concerns
 from contextsage.store import ProvenanceStore
 from contextsage.store.overview import StoreOverview

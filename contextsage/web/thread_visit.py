@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 from starlette.responses import HTMLResponse
 
 from contextsage.errors import CheckpointError, NotFoundError, StoreKeyError
-from contextsage.recovery.api import Recovery, cache_of, reader_of, with_reader
+from contextsage.recovery.api import Recovery
+from contextsage.recovery.internal import cache_of, reader_of, with_reader
 from contextsage.recovery.memory import remember
 from contextsage.report.calls import Activity, Calls, read_activity
 from contextsage.report.concerns import Loss, list_later_losses, may_lose_unrecorded

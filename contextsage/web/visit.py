@@ -14,7 +14,8 @@ from contextsage._util.workers import run_in_worker
 from contextsage.errors import ConfigurationError, NotFoundError
 from contextsage.formats.labels import Labels
 from contextsage.records import Head
-from contextsage.recovery.api import Recovery, reader_of, with_store
+from contextsage.recovery.api import Recovery
+from contextsage.recovery.internal import reader_of, with_store
 from contextsage.report.rendering import Renderer, load_renderer
 from contextsage.store import ProvenanceStore
 from contextsage.store.overview import StoreOverview

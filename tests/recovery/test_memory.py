@@ -17,7 +17,7 @@ from langgraph.store.memory import InMemoryStore
 
 from contextsage import ProvenanceStore, Recovery
 from contextsage._util import bounded_cache
-from contextsage.recovery.api import cache_of, with_store
+from contextsage.recovery.internal import cache_of, with_store
 from contextsage.search import index
 from tests.ingest import producers
 from tests.logs.conftest import WRITERS

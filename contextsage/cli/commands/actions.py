@@ -42,7 +42,7 @@ def uses(
         places.open(store) as recovery,
         terminal.show_progress("Reading threads") as advance,
     ):
-        from contextsage.recovery.api import trail_of
+        from contextsage.recovery.internal import trail_of
         from contextsage.store.internal import RecordLog
 
         if thread is None:
@@ -70,7 +70,7 @@ def actions(
 ) -> ExitCode:
     """List a thread's tool calls, with how each ended and where each argument came from."""
     with open_existing_store(db, label) as store:
-        from contextsage.recovery.api import trail_of
+        from contextsage.recovery.internal import trail_of
 
         thread = choose_thread(store, thread, "`actions THREAD`")
         with places.open(store) as recovery:
