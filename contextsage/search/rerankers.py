@@ -15,6 +15,7 @@ from contextsage.errors import ConfigurationError, ModelError
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 _FUSION_OFFSET = 10  # the usual 60 is for long lists, and would all but average the 30 ranks
+_MODEL_WEIGHT = 1.001  # it wins a tie, or it could never swap the first two
 
 RerankFn = Callable[[str, list[str]], Iterable[float] | Awaitable[Iterable[float]]]
 """Takes the query and passages, and returns a score for each. The highest is the best."""
@@ -54,7 +55,7 @@ def _score_locally(name: str, query: str, passages: list[str]) -> list[float]:
         scores.append(model.classify(query, passage)[0])
     ranks = (1 + sum(other > score for other in scores) for score in scores)
     return [
-        1 / (_FUSION_OFFSET + by_words) + 1 / (_FUSION_OFFSET + by_model)
+        1 / (_FUSION_OFFSET + by_words) + _MODEL_WEIGHT / (_FUSION_OFFSET + by_model)
         for by_words, by_model in enumerate(ranks, 1)
     ]
 

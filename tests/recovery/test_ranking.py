@@ -101,12 +101,12 @@ def test_the_local_reranker_fuses_the_two_orders_whatever_the_scale_of_its_score
     for scale in (0.001, 1000):
 
         def classify(_, passage, scale=scale):
-            return [scale * {"0": 0, "1": 2, "2": 3, "3": 1}[passage.split()[-2]]]
+            return [scale * {"0": 0, "1": 3, "2": 1, "3": 2}[passage.split()[-2]]]
 
         model = SimpleNamespace(labels=["score"], classify=classify)
         monkeypatch.setitem(local_models._models, "scripted", model)
         found = chat.recovery.search("t", "bike", reranker="local:scripted")
-        assert [one.text.split()[-2] for one in found] == ["2", "1", "0", "3"]
+        assert [one.text.split()[-2] for one in found] == ["1", "0", "3", "2"]
 
 
 def test_a_year_is_no_identifier(chat):
