@@ -69,7 +69,9 @@ def explain_summary(
         fresh = [flag.move(narrative[0]) for flag in report.flags]
         flags = list({(one.kind, one.start): one for one in (*flags, *fresh)}.values())
     pieces = [piece for entry in lineage for piece in _split_into_pieces(entry)]
-    with SearchIndex([whole[slice(*span)] for _, whole, span in pieces]) as index:
+    texts = [whole[slice(*span)] for _, whole, span in pieces]
+    # A later summary's lineage begins with an earlier one's, so a kept index only grows.
+    with reader.open_index("explain").open(texts, str) as index:
         explainer = _Explainer(index, pieces, has_rules)
         sentences = tuple(
             explainer.explain(

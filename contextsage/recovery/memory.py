@@ -1,7 +1,8 @@
 """Remembers what was read of a thread, so that reading it again costs only what is new.
 
 A message that matched its digest, a record and a step between two checkpoints never change, so they
-are kept while the thread grows. What was not found, and the transcript, hold for one head alone.
+are kept while the thread grows. The transcript, and what is missing but may yet come, hold for one
+head alone.
 """
 
 import time
@@ -98,7 +99,6 @@ class RememberingReader(ThreadReader):
         return self._moment.transcript is not None
 
     def open_index(self, name: Hashable) -> GrowingIndex:
-        """Returns the index that is kept under a name, for one way of rendering the messages."""
         return self._memory.indexes.setdefault(name, GrowingIndex())
 
     def read_transcript(

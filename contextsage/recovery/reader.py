@@ -15,6 +15,7 @@ from contextsage.recovery.branch import Branch
 from contextsage.recovery.locate import MessageLocator, Wanted
 from contextsage.recovery.results import MessageStatus, Recovered
 from contextsage.recovery.transcript import Transcript
+from contextsage.search.growing import GrowingIndex
 from contextsage.sources.base import MessageSource, Pointer, Snapshot
 from contextsage.sources.withheld import Withheld
 from contextsage.store import ProvenanceStore
@@ -169,6 +170,10 @@ class ThreadReader:
     def open_branch(self, source: MessageSource, thread_id: str, head: Snapshot) -> Branch:
         """Returns the way back from a checkpoint."""
         return Branch(source, thread_id, head)
+
+    def open_index(self, name: Hashable) -> GrowingIndex:
+        """Returns an index. A reader that keeps things has one for each `name` of a use."""
+        return GrowingIndex()
 
     def restore(
         self, thread_id: str, history: Sequence[BaseMessage], namespace: str

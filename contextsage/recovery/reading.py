@@ -10,6 +10,7 @@ from contextsage.lineage import ThreadRecords
 from contextsage.recovery.locate import Wanted
 from contextsage.recovery.reader import ThreadReader
 from contextsage.recovery.results import Recovered
+from contextsage.search.growing import GrowingIndex
 from contextsage.sources.histories import count_shared
 
 
@@ -26,12 +27,16 @@ class Reading(ThreadReader):
         self._records: tuple[Hashable, ThreadRecords] | None = None
         # A result holds its source, so no other object can come to have that identity.
         self._found: dict[int, Recovered] = {}
+        self._indexes: dict[Hashable, GrowingIndex] = {}
         self._passages: tuple[Sequence[BaseMessage], Sequence[Passage]] = (), ()
 
     @classmethod
     def of(cls, reader: ThreadReader) -> "Reading":
         """Returns the reading that is under way, or else a new one."""
         return reader if isinstance(reader, cls) else cls(reader)
+
+    def open_index(self, name: Hashable) -> GrowingIndex:
+        return self._indexes.setdefault(name, GrowingIndex())
 
     def load_records(self, thread_id: str) -> ThreadRecords:
         """Loads the records again only if the thread has gained or lost some."""

@@ -16,6 +16,7 @@ from contextsage.report import render_report
 from contextsage.report.concerns import list_concerns
 from contextsage.report.conversation import read_conversation
 from contextsage.report.values import Values
+from contextsage.search import index
 from contextsage.sources import decoding
 from tests.ingest import producers
 from tests.recovery.rig import Driver, Rig, drop_checkpoints, kinds_of, tamper
@@ -181,3 +182,16 @@ def test_a_reading_sees_the_records_that_were_made_since_it_began(store):
     rig.talk(2, start=2)
 
     assert len(reading.load_records("t")) == len(rig.records) > len(first)
+
+
+def test_a_report_indexes_a_message_once_for_all_the_summaries_that_it_explains(store, monkeypatch):
+    rig = Rig(Driver(), store, InMemorySaver())
+    result = rig.talk(8)[2].text
+    indexed, split = [], index.split_words
+    monkeypatch.setattr(index, "split_words", lambda text: indexed.append(text) or split(text))
+    monkeypatch.setattr(index.SearchIndex, "rank", lambda *_: [])  # quoting cuts words too
+
+    render_report(store, "t", rig.recovery)
+
+    assert len(rig.records) > 2
+    assert indexed.count(result) == 1
