@@ -134,11 +134,13 @@ class Recovery:
         A subgraph, or an agent called from a tool, has the `checkpoint_ns` that its records name.
         With a `limit` it returns the newest messages, and `next_cursor` leads to those before them.
         """
-        name, pointer = id_text(thread_id), Pointer(checkpoint_ns, checkpoint_id)
+        name, pointer = id_text(thread_id), Pointer(checkpoint_ns or "", checkpoint_id or None)
+        _check_type("checkpoint_ns", pointer.namespace, str)
+        _check_type("checkpoint_id", checkpoint_id or "", str)
         if limit is None and cursor is None:
             return Page(self._hand_out(read_unfolded(self._reader, name, pointer)[1]))
         pager = Pager(name, pointer, limit, cursor)
-        with remember(self._cache, self._reader, name, checkpoint_ns) as reader:
+        with remember(self._cache, self._reader, name, pointer.namespace) as reader:
             return pager.read(reader)
 
     def search(

@@ -1,4 +1,7 @@
-"""Reads a thread for one long piece of work, such as a report, without reading anything twice."""
+"""Reads a thread for one long piece of work, such as a report, without reading anything twice.
+
+An audit must see the sources as they are now, so this shares nothing with the cache of `memory.py`.
+"""
 
 from collections.abc import Hashable, Sequence
 

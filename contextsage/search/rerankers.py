@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -63,13 +63,17 @@ def _score_locally(name: str, query: str, passages: list[str]) -> list[float]:
 def _ask(function: RerankFn, query: str, passages: Sequence[str]) -> list[float]:
     try:
         answer = function(query, list(passages))
-        scores = [float(one) for one in (_wait(answer) if inspect.isawaitable(answer) else answer)]
+        given = _wait(answer) if inspect.isawaitable(answer) else answer
+        # The keys of a mapping from positions to scores would pass for scores.
+        scores = [] if isinstance(given, Mapping | Set) else [float(one) for one in given]
     except ModelError:
         raise
     except Exception as error:  # its text may quote a passage
         raise ModelError(f"the reranker failed with {type(error).__name__}") from error
     if len(scores) != len(passages) or any(map(math.isnan, scores)):
-        raise ModelError(f"the reranker must return a number for each of {len(passages)} passages")
+        raise ModelError(
+            f"the reranker must return a number for each of {len(passages)} passages, in a list"
+        )
     return scores
 
 

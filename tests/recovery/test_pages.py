@@ -280,6 +280,22 @@ def test_a_bad_limit_is_refused(store, limit):
         Recovery(store, InMemorySaver()).transcript("t", limit=limit)
 
 
+@pytest.mark.parametrize("limit", [None, 2])
+@pytest.mark.parametrize("name", ["checkpoint_id", "checkpoint_ns"])
+def test_a_checkpoint_is_named_by_text_and_an_empty_name_is_the_default(store, name, limit):
+    saver = InMemorySaver()
+    producers.talk(PRODUCERS["trimming"](saver, producers.make_writer()), 4)
+    (recovery := Recovery(store, saver)).backfill()
+    drop_checkpoints(saver, max(saver.storage["t"][""]).__eq__)
+    expected = recovery.transcript("t", limit=limit)
+
+    for empty in ("", None):
+        page = recovery.transcript("t", limit=limit, **{name: empty})
+        assert (page, page.next_cursor) == (expected, expected.next_cursor)
+    with pytest.raises(ConfigurationError, match=f"{name} must be a str, not dict"):
+        recovery.transcript("t", limit=limit, **{name: thread()})
+
+
 def test_an_unknown_thread_has_one_empty_page(store):
     page = Recovery(store, InMemorySaver()).transcript("t", limit=5)
     assert (page, page.next_cursor) == ([], None)

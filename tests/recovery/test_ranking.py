@@ -222,3 +222,10 @@ def test_the_benchmark_counts_hits_and_misses():
     chats = [{"conversation": {"session_1": turns, "session_1_date_time": "May"}, "qa": asked}]
     [counts] = measure(chats, None, has_names=True, with_tool=True).values()
     assert (counts["questions"], counts["top five"], counts["recalled"]) == (2, 1, 1)
+
+
+@pytest.mark.parametrize("collect", [dict.fromkeys, set])
+def test_scores_that_have_no_order_are_refused(chat, collect):
+    chat.tell(*PARCELS)
+    with pytest.raises(ModelError, match="in a list"):
+        chat.recovery.search("t", "refund", reranker=lambda _, its: collect(range(len(its))))
