@@ -90,7 +90,8 @@ def test_only_lists_across_threads_have_a_default_limit(store):
 
 
 def test_a_cursor_of_another_list_or_of_none_is_refused(filled):
-    for cursor in (filled.heads(limit=1).next_cursor, "", "not a cursor", "é", "MQ", 3):
+    nested = "W1tb" * 40_000  # opening brackets
+    for cursor in (filled.heads(limit=1).next_cursor, "", "not a cursor", "é", "MQ", 3, nested):
         with pytest.raises(ConfigurationError, match="cursor"):
             filled.threads(cursor=cursor)
 

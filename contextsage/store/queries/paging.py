@@ -107,7 +107,7 @@ class PageRequest:
             fits = all(-(2**63) <= part < 2**63 for part in key if isinstance(part, int))
             if fits and self._encode(key) == cursor:
                 return key
-        except (ValueError, TypeError, OverflowError):
+        except (ValueError, TypeError, OverflowError, RecursionError):
             pass
         raise ConfigurationError(f"cursor is not the `next_cursor` of a page of {self._name}")
 
