@@ -7,10 +7,13 @@ from typing import Any
 
 import tiktoken
 from langchain_core.messages import (
+    AIMessage,
     BaseMessage,
     HumanMessage,
     MessageLikeRepresentation,
+    SystemMessage,
     ToolCall,
+    ToolMessage,
     convert_to_messages,
 )
 from langchain_core.messages.utils import count_tokens_approximately
@@ -37,6 +40,7 @@ _RECORDED_BYTES_PER_TOKEN = 1_000
 _PDF_PAGE = re.compile(rb"/Type\s{0,9}/Page\b")
 
 _CHARACTERS_PER_TOKEN = 4
+_WITHOUT_CALLS = frozenset({HumanMessage, SystemMessage, ToolMessage})
 _SCALARS = (int, float, type(None))
 # The first byte of a character in UTF-8 tells its script. Each range has its tokens per character.
 _SCRIPT_PRICES = (
@@ -56,7 +60,23 @@ def refine(approximate: TokenCounter) -> TokenCounter:
 
     That counter goes by length alone, so it is shown a filler of the length that they amount to.
     """
-    return lambda messages: approximate(list(map(_make_stand_in, convert_to_messages(messages))))
+
+    def count(messages: Iterable[MessageLikeRepresentation]) -> int:
+        given: list[Any] = messages if isinstance(messages, list) else convert_to_messages(messages)
+        # Counting is nearly all that an idle step costs, so plain text passes straight through.
+        return approximate(
+            [
+                one
+                if type(one) in _WITHOUT_CALLS
+                and type(content := one.content) is str
+                and content.isascii()
+                and not one.additional_kwargs
+                else _make_stand_in(one)
+                for one in given
+            ]
+        )
+
+    return count
 
 
 estimate_tokens = refine(count_tokens_approximately)
@@ -148,8 +168,8 @@ def _price_attachments(message: BaseMessage) -> int:
     return sum(price_media(piece.media) for piece in pieces if piece.media and piece.is_placeholder)
 
 
-def _make_stand_in(message: BaseMessage) -> BaseMessage:
-    # Counting is nearly all that an idle step costs, so most messages must pass through quickly.
+def _make_stand_in(given: MessageLikeRepresentation) -> BaseMessage:
+    message = given if type(given) is AIMessage else convert_to_messages([given])[0]
     content, calls = message.content, vars(message).get("tool_calls", ())
     if message.additional_kwargs and is_screenshot(message):
         length = _TOKENS_PER_IMAGE * _CHARACTERS_PER_TOKEN

@@ -5,13 +5,13 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate, compress, islice, zip_longest
+from itertools import accumulate, compress, islice, product, zip_longest
 from typing import Any, NamedTuple
 
 from contextsage.analysis.folding.thresholds import Thresholds
 from contextsage.analysis.text.log_templates import make_templater, zero_digits
 from contextsage.analysis.text.outline import Outline
-from contextsage.analysis.text.severity import find_error_positions
+from contextsage.analysis.text.severity import find_error_positions, may_report_error
 
 Column = Sequence[Any]
 """A column holds strings, integers, booleans and None. Other numbers are their source bytes."""
@@ -80,6 +80,10 @@ def _find_failed_rows(name: str, column: Column, counts: Counter[Any], most: int
     label = f'\n"{name.rpartition(".")[2][-40:]}": '
     if "error" in name.lower().partition(".")[0]:  # anything inside an error object
         label = '\n"error": '
+    forms = _list_forms(texts)
+    starts = ("", zero_digits(label[1:]))  # a text's later lines stand without the label
+    if len(forms) <= _LISTED_VALUES and not may_report_error(map("".join, product(starts, forms))):
+        return []
     positions = find_error_positions(label.join(["", *texts]) if texts else "")
     if not positions:
         return []
@@ -146,6 +150,8 @@ def _find_odd_texts(texts: list[str], most: int) -> list[int]:
     """Returns the rows of a mostly unique field whose text differs in more than its numbers."""
     if (joined := "\n".join(texts)).count("\n") >= len(texts):
         joined = "\n".join(text.replace("\n", " ") for text in texts)
+    elif len(_list_forms(texts)) == 1:
+        return []
     zeroed_lines = Outline.of(joined).coarse.forms
     template_of = make_templater()
     if len({template_of(zeroed) for zeroed in set(zeroed_lines)}) == 1:
@@ -153,6 +159,14 @@ def _find_odd_texts(texts: list[str], most: int) -> list[int]:
     wordings = list(map(template_of, zeroed_lines))
     firsts = dict(zip(reversed(wordings), range(len(texts) - 1, -1, -1), strict=True))
     return sorted(firsts.values()) if len(firsts) <= most else _find_rare_rows(wordings)
+
+
+def _list_forms(texts: list[str]) -> set[str]:
+    """Gives the distinct lines of the texts with zeros for digits. A column of IDs has one."""
+    zeroed = zero_digits("\n".join(texts)) + "\n"
+    first = zeroed[: zeroed.index("\n") + 1]
+    is_uniform = len(zeroed) == len(first) * len(texts) and zeroed == first * len(texts)
+    return {first[:-1]} if is_uniform else set(zeroed[:-1].split("\n"))
 
 
 def _parse_numbers(column: Column) -> dict[int, float]:

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from itertools import groupby, pairwise
-from operator import sub
+from itertools import groupby, pairwise, repeat
+from operator import contains, sub
 from typing import Any
 
 from contextsage.analysis.folding.blocks import TextLines
@@ -194,6 +194,8 @@ def _name_columns(names: list[str], columns: list[list[str]]) -> dict[str, list[
 def _parse_cells(cells: list[str]) -> list[Any]:
     """Gives numbers as integers, or else as the bytes that they were written as."""
     found = _NUMBER.findall("\n".join(["", *cells]))
+    if len(found) == len(cells) and all(map(contains, cells, repeat("."))):
+        return list(map(str.encode, cells))
     numbers = {
         cell: int(cell) if "." not in cell and str(int(cell)) == cell else cell.encode()
         for cell in set(found)

@@ -97,6 +97,11 @@ def find_outlined_error_lines(outline: Outline) -> Iterator[tuple[int, int]]:
     )
 
 
+def may_report_error(forms: Iterable[str]) -> bool:
+    """Tells whether any line that has one of these forms could report an error."""
+    return bool(_find_suspect_forms(list(forms)))
+
+
 def reports_error(text: str) -> bool:
     """Tells whether any line of `text` reports an error."""
     return bool(find_error_positions(text))

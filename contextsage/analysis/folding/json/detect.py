@@ -54,6 +54,8 @@ def find_documents(text: str, start: int, end: int) -> Iterator[JsonSeries]:
 
 
 def _find_values(text: str, start: int, end: int) -> Iterator[tuple[int, int, Any]]:
+    if text.find("{", start, end) < 0 and text.find("[", start, end) < 0:
+        return
     # Broken JSON is read again for the whole values in it, but not without bound.
     allowance = (end - start) * _REREADS
     while opening := _OPENING.search(text, start, end):

@@ -54,7 +54,7 @@ _REPEATED_SHARE = 0.75
 
 # A letter for each line: an Entry, part of a stack trace (X), Indented, Blank, Code, Other, or
 # a Stop. Go's stack traces have lines that look like code.
-_LOG = re.compile(r"E(?:(?:C?X|[IB]{1,100}+(?![IB])|O{1,5}+(?!O))*+E)*+(?:[IOB]{0,4}+C?X)*+")
+_LOG = re.compile(r"E++(?:(?:C?X|[IB]{1,100}+(?![IB])|O{1,5}+(?!O))*+E++)*+(?:[IOB]{0,4}+C?X)*+")
 _REPETITION = re.compile(r"E(?:[OB]{0,2}+E)*+")
 
 
