@@ -1,5 +1,6 @@
 """Holds a computation that may run beside a slow call, and otherwise runs when it is needed."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -10,7 +11,17 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 # Python runs one thread at a time, so more would only hold up the agents.
-_free_threads = threading.BoundedSemaphore(2)
+_MOST_THREADS = 2
+_free_threads = threading.BoundedSemaphore(_MOST_THREADS)
+
+
+def _forget_threads() -> None:
+    global _free_threads
+    _free_threads = threading.BoundedSemaphore(_MOST_THREADS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 class Deferred(Generic[T]):

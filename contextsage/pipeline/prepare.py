@@ -6,11 +6,12 @@ import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from contextsage._util.cached import cached_property
 from contextsage._util.deferred import Deferred
 from contextsage.analysis.analyzer import Analysis, Analyzer, FoldedPassages
 from contextsage.analysis.facts.secrecy import KnownSecrets

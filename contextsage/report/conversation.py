@@ -1,9 +1,9 @@
 """Reads a thread as one numbered conversation, with each compaction in its place."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
+from contextsage._util.cached import cached_property
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.errors import NotFoundError
 from contextsage.formats.messages import RENDERING_VERSION, render

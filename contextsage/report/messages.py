@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.facts.secrecy import KnownSecrets
 from contextsage.analysis.statements.own_words import find_spoken
 from contextsage.analysis.text.secrets import find_secrets

@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.calls.edits import list_edited_files
 from contextsage.analysis.calls.effects import Effect, judge_effect
 from contextsage.analysis.scan.tokens import find_whole

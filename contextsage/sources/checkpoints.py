@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from langchain_core.messages import BaseMessage
@@ -15,6 +15,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph import START
 from langgraph.pregel import Pregel
 
+from contextsage._util.cached import cached_property
 from contextsage._util.workers import call_sync_or_async, stop_if_cancelled
 from contextsage.errors import CheckpointError
 from contextsage.formats.marks import PENDING_KEY, is_derived

@@ -1,13 +1,13 @@
 """Reads checkpoints that LangGraph's `EncryptedSerializer` wrote, beside plain ones."""
 
 import os
-from functools import cached_property
 from typing import Any
 
 from langgraph.checkpoint.serde.base import CipherProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
+from contextsage._util.cached import cached_property
 from contextsage.errors import CheckpointError
 
 KEY_VARIABLE = "LANGGRAPH_AES_KEY"

@@ -9,6 +9,7 @@ from langchain_core.language_models import FakeListChatModel
 
 from contextsage import IntelligentSummarizationMiddleware
 from contextsage._util import deferred
+from contextsage._util.cached import cached_property
 from contextsage.analysis.analyzer import Analyzer
 from tests.support import order_turns, scripted, thread
 
@@ -68,3 +69,25 @@ def test_a_failure_in_the_other_thread_reaches_the_caller(summarize, monkeypatch
 
     with pytest.raises(MemoryError):
         summarize(patience=30)
+
+
+def test_a_cached_property_holds_no_lock_that_a_forked_child_could_wait_for():
+    entered, release = threading.Event(), threading.Event()
+
+    class Lazy:
+        @cached_property
+        def was_first(self):
+            if entered.is_set():
+                return False
+            entered.set()
+            return release.wait(10)
+
+    slow, quick = Lazy(), Lazy()
+    other = threading.Thread(target=lambda: slow.was_first)
+    other.start()
+    entered.wait()
+    assert quick.was_first is False
+    release.set()
+    other.join()
+
+    assert slow.was_first is True

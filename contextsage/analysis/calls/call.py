@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.calls.effects import (
     Effect,
     asks_the_user,

@@ -3,10 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate, combinations, islice
 from typing import Any
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.calls.records import as_rows
 from contextsage.analysis.claims.evidence import Evidence
 from contextsage.analysis.claims.hedges import is_approximate

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.claims.evidence import Evidence
 from contextsage.analysis.claims.hedges import is_approximate
 from contextsage.analysis.scan.dates import MINUTES_IN_A_DAY, Day, Moment, find_moments

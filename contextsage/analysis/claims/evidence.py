@@ -1,8 +1,8 @@
 """Holds all that a summary may draw on."""
 
 from collections.abc import Container, Sequence
-from functools import cached_property
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.claims.inventions import Inventions
 from contextsage.analysis.facts.secrecy import KnownSecrets

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.claims.evidence import Evidence
 from contextsage.analysis.scan.tokens import Shape, find_tokens, find_whole, shape_of
 from contextsage.analysis.types import Flag

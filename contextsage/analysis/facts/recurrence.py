@@ -6,9 +6,10 @@ docs/formats.md specifies the words and the hashes, which summaries carry.
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache
 from itertools import islice
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.text.secrets.labels import list_words
 from contextsage.analysis.text.secrets.spans import Secret, lower_in_place
 from contextsage.analysis.text.secrets.values import is_common_word

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import accumulate
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.types import ContentKind, Unit
 
 SHORTEST_BLOB = 256

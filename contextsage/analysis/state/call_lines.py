@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import filterfalse
 from typing import Any
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.calls.arguments import write_calls
 from contextsage.analysis.calls.call import NOTHING_FOUND, PREVIEW, Call
 from contextsage.analysis.calls.details import write_records

@@ -4,9 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from itertools import pairwise
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.calls.call import Call
 from contextsage.analysis.calls.effects import Effect, judge_effect
 from contextsage.analysis.facts.index import IndexedFact, ValueUse

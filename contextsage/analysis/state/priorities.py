@@ -5,10 +5,11 @@ what is left is offered again. The budget is a ceiling: what would be noise is l
 """
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, filterfalse, islice
 from typing import TypeVar
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.calls.records import find_names
 from contextsage.analysis.facts.coverage import held_by
 from contextsage.analysis.facts.index import IndexedFact, ValueUse

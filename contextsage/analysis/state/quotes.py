@@ -4,8 +4,8 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.state.lines import Line, LineKind
 from contextsage.analysis.statements.detect import (
     Statement,

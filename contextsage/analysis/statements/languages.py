@@ -33,10 +33,11 @@ import re
 import tomllib
 import unicodedata
 from collections import Counter
-from functools import cache, cached_property
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.text.alternation import any_of
 
 _ACCENTS = re.compile("[\u0300-\u036f\u200b-\u200f\ufeff]")

@@ -9,11 +9,11 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from copy import copy
-from functools import cached_property
 from itertools import accumulate, compress, count
 from operator import add
 from typing import Self
 
+from contextsage._util.cached import cached_property
 from contextsage.analysis.text.log_templates import zero_digits
 
 # This is a UUID or a hash. With a digit before a letter, it is no word, number or measure.

@@ -1,11 +1,11 @@
 """Turns the calls of a thread into its actions, and its uses of invented values."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage
 
+from contextsage._util.cached import cached_property
 from contextsage._util.workers import stop_if_cancelled
 from contextsage.analysis.analyzer import Analyzer
 from contextsage.analysis.calls import call as verdicts
