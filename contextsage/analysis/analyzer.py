@@ -92,12 +92,15 @@ class Analysis:
         if index.overflowed:
             self.skipped.add(Limit.MENTIONS)
 
+    def list_keys(self) -> set[str]:
+        """Gives the normalized texts of all the facts, those of bulk output too."""
+        return {fact.key for fact in self.facts}.union(self.bulk.keys)
+
     def gather_evidence(self, kept: Sequence[Passage] = ()) -> Evidence:
         """Gives what a summary of the passages is checked against, with the history's rest."""
         state = self.state
         earlier = [line.write(1) for line in state.log.earlier.lines if line.kind in _ACTS]
-        keys = {fact.key for fact in state.facts}.union(self.bulk.keys)
-        calls = state.log.calls
+        keys, calls = self.list_keys(), state.log.calls
         return Evidence(state.passages, kept, keys, calls, earlier, self.inventions, self.secrets)
 
 

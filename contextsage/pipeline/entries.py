@@ -138,7 +138,7 @@ def _list_bulk(draft: Draft, fingerprinter: Fingerprinter) -> BulkEntry:
     )
 
 
-def list_indexed(draft: Draft) -> list[IndexedFact]:
+def _list_indexed(draft: Draft) -> list[IndexedFact]:
     """Lists the facts that are recorded one by one. After an erasure, each has to be looked at."""
     analysis, bulk = draft.prepared.analysis, draft.prepared.analysis.bulk
     keys = bulk.keys if draft.prepared.given.epoch else ()
@@ -154,7 +154,7 @@ def list_facts(draft: Draft, fingerprinter: Fingerprinter) -> list[FactEntry]:
     }
     # Keyed by ID, because two texts that differ only in lone surrogates hash alike.
     facts: dict[bytes, FactEntry] = {}
-    for fact in list_indexed(draft):
+    for fact in _list_indexed(draft):
         fact_id, mentions = fingerprinter.fact(fact.key), fact.mentions
         quoted_in = quoting and {
             positions[index]

@@ -13,7 +13,7 @@ from contextsage.analysis.types import Flag
 from contextsage.errors import ConfigurationError, NotFoundError, StoreError
 from contextsage.formats.fingerprints import Fingerprinter, KeySet, normalize
 from contextsage.pipeline.drafts import Draft
-from contextsage.pipeline.entries import Measures, list_facts, list_indexed, make_entry
+from contextsage.pipeline.entries import Measures, list_facts, make_entry
 from contextsage.pipeline.erasures import guess_epoch, list_doubtful, place_in_epoch
 from contextsage.pipeline.labelling import Labeller, LabelsLike
 from contextsage.pipeline.prepare import CompactionInput
@@ -184,7 +184,7 @@ class Recording:
     ) -> Steps[list[list[FactEntry]]]:
         """What a summary carries from before an erasure must not come back."""
         said = {one.fact_id for its in facts for one in its if one.mentions or one.summary_span}
-        known = (fact.key for draft in drafts for fact in list_indexed(draft))
+        known = (one for draft in drafts for one in draft.prepared.analysis.list_keys())
         carried = yield from offload(lambda: {one for one in known if key.fact(one) not in said})
         held = yield from self._log.read(partial(self._log.held, self.given.thread_id, carried))
         kept = said.union(map(key.fact, held))

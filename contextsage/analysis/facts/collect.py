@@ -16,7 +16,7 @@ from contextsage.analysis.scan.fields import (
     find_table_fields,
     kind_of_key,
 )
-from contextsage.analysis.scan.places import WEAK_SHAPES, judge_field
+from contextsage.analysis.scan.places import WEAK_SHAPES, judge_place
 from contextsage.analysis.scan.tokens import WORD, find_tokens, find_whole, is_key
 from contextsage.analysis.text.outline import Outline, OutlineOf
 from contextsage.analysis.text.severity import find_error_lines, find_outlined_error_lines
@@ -146,7 +146,7 @@ class ValueCollector:
         fact = self._index.known(value)
         shape = fact.shape if fact else None
         is_bulk, is_argument = use is _BULK, use is _ARGUMENT
-        placing = judge_field(
+        placing = judge_place(
             key, value, shape, is_json=is_json, is_bulk=is_bulk, is_argument=is_argument
         )
         if placing and (shape is None or shape in WEAK_SHAPES):

@@ -16,7 +16,7 @@ from contextsage.analysis.scan.fields import (
     find_json_strings,
     find_pair_fields,
 )
-from contextsage.analysis.scan.places import WEAK_SHAPES, Placing, judge_field
+from contextsage.analysis.scan.places import WEAK_SHAPES, Placing, judge_place
 from contextsage.analysis.scan.tokens import (
     BULK_NOISE,
     MAX_VALUE_CHARACTERS,
@@ -78,7 +78,7 @@ def scan_lines(outline: Outline, most: int) -> Sightings:
 def scan_table(outline: Outline, most: int) -> Sightings:
     """Scans a table by its cells, whose keys are in its header."""
     scanner, starts = _FormScanner(), outline.starts
-    header = find_header(outline.text, starts[0], starts[-1] + len(outline.forms[-1]))
+    header = find_header(outline.text, starts[0], outline.end)
     above = outline.forms[: bisect_left(starts, header.end)] if header else []
 
     def read_row(form: str) -> Iterable[_Piece]:
@@ -167,8 +167,7 @@ def _read_stretch(form: str) -> tuple[_Spot, ...]:
     if BULK_NOISE.fullmatch(form):
         return ()
     spots = _read_tokens(form, 0, len(form))
-    for key, value, start, _ in find_pair_fields(form, 0, len(form)) if "=" in form else ():
-        _place(spots, key, value, start)
+    _place_pairs(spots, form)
     return _list_spots(spots)
 
 
@@ -176,8 +175,7 @@ def _read_cell(form: str, key: str | None) -> tuple[_Spot, ...]:
     spots: dict[tuple[int, int], Traits] = {}
     for stretch in _STRETCH.finditer(form):
         spots |= _read_tokens(form, *stretch.span())
-    for its_key, value, start, _ in find_pair_fields(form, 0, len(form)) if "=" in form else ():
-        _place(spots, its_key, value, start)
+    _place_pairs(spots, form)
     if key is not None:
         _place(spots, key, form, 0, is_in_header=True)
     return _list_spots(spots)
@@ -209,6 +207,11 @@ def _read_tokens(form: str, start: int, end: int) -> dict[tuple[int, int], Trait
     return spots
 
 
+def _place_pairs(spots: dict[tuple[int, int], Traits], form: str) -> None:
+    for key, value, start, _ in find_pair_fields(form, 0, len(form)) if "=" in form else ():
+        _place(spots, key, value, start)
+
+
 def _place(
     spots: dict[tuple[int, int], Traits],
     key: str,
@@ -222,7 +225,7 @@ def _place(
     if " " in value:  # no stretch holds all of a phone number, an amount or a written date
         token = _read_tokens(value, 0, len(value)).get((0, len(value)))
     shape = token.shape if token and not token.is_aside else None
-    if placing := judge_field(key, value, shape, is_json=is_json, is_bulk=True):
+    if placing := judge_place(key, value, shape, is_json=is_json, is_bulk=True):
         shape = shape or shape_of(value) or Shape.NAME
         if "0" in placing.label and not is_in_header:
             spots[span] = Traits(shape, False, placing, has_zeroed_label=True)

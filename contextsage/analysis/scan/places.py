@@ -28,7 +28,7 @@ class Placing(NamedTuple):
     """It has no value's shape at all."""
 
 
-def judge_field(
+def judge_place(
     key: str,
     value: str,
     shape: Shape | None,

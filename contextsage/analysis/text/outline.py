@@ -46,6 +46,11 @@ class Outline:
         """These are the positions of the lines in `text`."""
         return list(map(add, accumulate(map(len, self.forms[:-1]), initial=0), count(self._start)))
 
+    @property
+    def end(self) -> int:
+        """This is the position after its last line."""
+        return self.starts[-1] + len(self.forms[-1])
+
     @cached_property
     def counts(self) -> Counter[str]:
         """This counts the lines of each form."""

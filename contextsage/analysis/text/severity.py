@@ -92,9 +92,7 @@ def find_outlined_error_lines(outline: Outline) -> Iterator[tuple[int, int]]:
         lines[line][0] + position - offsets[line] - start
         for line, position in zip(holders, positions, strict=True)
     ]
-    return _find_error_spans(
-        text[start : outline.starts[-1] + len(outline.forms[-1])], moved, start
-    )
+    return _find_error_spans(text[start : outline.end], moved, start)
 
 
 def may_report_error(forms: Iterable[str]) -> bool:

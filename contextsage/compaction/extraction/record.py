@@ -43,7 +43,7 @@ def draft_extraction(
     """Makes the draft, in which each of `values` that a message spells is a fact."""
     analysis = prepared.analysis
     fates = analysis.state.find_dispositions(narrative.text, "").by_key
-    known = {fact.key for fact in analysis.facts}.union(analysis.bulk.keys)
+    known = analysis.list_keys()
     unknown = {key: value for value in values if (key := normalize(value)) and key not in known}
     plain = list(_find_plain_values(unknown.items(), prepared.sources, analysis.secrets))
     analysis.facts.extend(plain)
